@@ -1,0 +1,53 @@
+# Each target first installs what it lacks. For example: make test PYTEST_ARGS='-x -k memory'
+PYTEST_ARGS ?=
+SERVE_ARGS ?=
+BENCH_ARGS ?=
+
+BIN := .venv/bin
+NEED := scripts/install-system-packages
+# --inexact leaves the bench group in place once it has been installed.
+SYNC := scripts/uv sync --locked --inexact --compile-bytecode
+
+.PHONY: setup serve test test-security test-vm lint bench build
+# Two package managers at once would fight over their locks.
+.NOTPARALLEL:
+
+setup: .venv/.synced
+
+serve: setup
+	@$(NEED) serve
+	exec $(BIN)/stockade serve $(SERVE_ARGS)
+
+test: setup
+	@$(NEED) serve test
+	$(BIN)/pytest tests --ignore=tests/vm $(PYTEST_ARGS)
+
+test-security: setup
+	@$(NEED) serve test
+	$(BIN)/pytest tests/containment $(PYTEST_ARGS)
+
+test-vm: setup
+	@$(NEED) serve test vm
+	$(BIN)/pytest tests/vm $(PYTEST_ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src
+	$(BIN)/lint-imports
+
+bench: setup .venv/.synced-bench
+	@$(NEED) serve bench
+	$(BIN)/python -m bench $(BENCH_ARGS)
+
+build:
+	scripts/uv build
+
+.venv/.synced: pyproject.toml uv.lock
+	$(SYNC)
+	$(BIN)/python scripts/compile_bytecode.py
+	@touch $@
+
+.venv/.synced-bench: .venv/.synced
+	$(SYNC) --group bench
+	@touch $@
