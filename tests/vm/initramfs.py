@@ -19,7 +19,7 @@ def build_initramfs(kernel: Kernel, mode: str, folder: Path) -> Path:
     shutil.copytree(BOOT_SCRIPTS, tree)
     shutil.copytree(kernel.modules, tree / "modules")
     shutil.copy(busybox, tree / "busybox")
-    (tree / "needed-folders").write_text("".join(f"{path}\n" for path in host.needed_folders()))
+    (tree / "needed-folders").write_text("".join(f"{path}\n{path.resolve()}\n" for path in host.needed_folders()))
     settings = {"MODE": mode, "TESTER_ID": _unused_id(), "CHECKOUT": host.CHECKOUT, "RUN_PATH": host.search_path()}
     (tree / "settings").write_text("".join(f"{name}={shlex.quote(str(value))}\n" for name, value in settings.items()))
 
