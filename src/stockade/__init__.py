@@ -1,0 +1,57 @@
+"""Run code that nobody trusts, in a jail that the Linux kernel enforces."""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stockade.library.async_sandbox import AsyncSandbox
+    from stockade.library.sandbox import Sandbox, run
+    from stockade.model.errors import Busy, HostError, InvalidRequest, InvalidSettings, StockadeError
+    from stockade.model.language import LanguageInfo
+    from stockade.model.limits import Limits
+    from stockade.model.request import Request
+    from stockade.model.result import Result, SecurityEvent, Status
+    from stockade.model.runner import Runner
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncSandbox",
+    "Busy",
+    "HostError",
+    "InvalidRequest",
+    "InvalidSettings",
+    "LanguageInfo",
+    "Limits",
+    "Request",
+    "Result",
+    "Runner",
+    "Sandbox",
+    "SecurityEvent",
+    "Status",
+    "StockadeError",
+    "run",
+]
+
+# Searched in this order on first use, so that a command or a script loads only what it needs.
+_MODULES = (
+    "model.errors",
+    "model.limits",
+    "model.request",
+    "model.result",
+    "model.language",
+    "model.runner",
+    "library.sandbox",
+    "library.async_sandbox",
+)
+
+
+def __getattr__(name: str) -> object:
+    for module_name in _MODULES if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"stockade.{module_name}"), name, None):
+            return globals().setdefault(name, found)
+    raise AttributeError(f"module 'stockade' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""A backend makes jails. It knows nothing of languages, verdicts or HTTP."""

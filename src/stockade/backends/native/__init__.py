@@ -1,0 +1,1 @@
+"""Jails made directly from Linux namespaces, cgroups and seccomp."""

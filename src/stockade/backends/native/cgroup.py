@@ -1,0 +1,182 @@
+"""One jail's cgroup: its limits and its counters, on cgroup v2 and v1."""
+
+import contextlib
+import os
+from abc import ABC, abstractmethod
+
+from stockade.backends.protocol import JailSpec, Usage
+from stockade.host.cgroups import V2, read, write
+
+_PERIOD_US = 100_000
+_TICK_NS = 10_000_000
+# The kernel charges memory in batches, so a full cgroup may show a little less than its limit.
+_NEARLY_FULL = 0.9
+
+
+class Cgroup(ABC):
+    """Counters are opened ahead, so that reading one at the end of a run is a single call.
+
+    A forked jail has `inherited_bytes` of its interpreter for free. They come off its limit and go onto its peak, so
+    that it fares as a cold one would.
+    """
+
+    def __init__(self, folders: dict[str, str], spec: JailSpec, inherited_bytes: int, limits_swap: bool) -> None:
+        self._folders = {key: folder for key, folder in folders.items() if key != "freezer" or spec.freezable}
+        self._inherited_bytes = inherited_bytes
+        self._memory_bytes = spec.memory_bytes - inherited_bytes
+        self._quota_us = round(spec.cpu_cores * _PERIOD_US)
+        self._fds: list[int] = []
+        self._cpu_at_start = (0, 0)
+        try:
+            for folder in set(self._folders.values()):
+                os.mkdir(folder)
+            self._set_up(limits_swap)
+            write(self._path("pids", "pids.max"), spec.pids)
+            self._tasks = self._open("pids", "pids.current")
+        except OSError:
+            self.remove()
+            raise
+
+    @abstractmethod
+    def open_entrances(self) -> list[int]:
+        """The descriptors through which a process joins. The caller closes them."""
+
+    @abstractmethod
+    def freeze(self, frozen: bool) -> None: ...
+
+    @abstractmethod
+    def unthrottle(self) -> None:
+        """A killed process needs CPU time to die."""
+
+    @abstractmethod
+    def _set_up(self, limits_swap: bool) -> None: ...
+
+    @abstractmethod
+    def _cpu_ns(self) -> tuple[int, int]:
+        """The total, and the system's part of it."""
+
+    @abstractmethod
+    def _memory(self) -> tuple[int, bool, bool]:
+        """The peak, whether a process was killed for memory, and whether our own limit was the cause."""
+
+    @abstractmethod
+    def _thread_ids(self) -> list[str]: ...
+
+    def start_counting(self) -> None:
+        """What the jail has spent on getting ready is not the run's."""
+        self._cpu_at_start = self._cpu_ns()
+
+    def usage(self) -> Usage:
+        total, system = self._cpu_ns()
+        total -= self._cpu_at_start[0]
+        system = max(0, min(total, system - self._cpu_at_start[1]))
+        peak, killed, by_own_limit = self._memory()
+        return Usage(total - system, system, peak + self._inherited_bytes, killed and by_own_limit, killed > by_own_limit)
+
+    def task_count(self) -> int:
+        return _number(self._tasks)
+
+    def runnable_threads(self, enough: int) -> int:
+        count = 0
+        for tid in reversed(self._thread_ids()):
+            with contextlib.suppress(OSError, IndexError):  # it has just ended
+                count += read(f"/proc/{tid}/task/{tid}/stat").rpartition(")")[2].split(None, 1)[0] == "R"
+            if count >= enough:
+                break
+        return count
+
+    def remove(self) -> None:
+        """A cgroup that still holds a process stays, until the tree is closed or swept."""
+        while self._fds:
+            os.close(self._fds.pop())
+        for folder in set(self._folders.values()):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
+    def _path(self, controller: str, file: str) -> str:
+        return f"{self._folders.get(V2) or self._folders[controller]}/{file}"
+
+    def _open(self, controller: str, file: str) -> int:
+        self._fds.append(os.open(self._path(controller, file), os.O_RDONLY))
+        return self._fds[-1]
+
+
+class CgroupV2(Cgroup):
+    def open_entrances(self) -> list[int]:
+        return [os.open(self._folders[V2], os.O_RDONLY | os.O_DIRECTORY)]
+
+    def freeze(self, frozen: bool) -> None:
+        write(self._path(V2, "cgroup.freeze"), int(frozen))
+
+    def unthrottle(self) -> None:
+        write(self._path(V2, "cpu.max"), "max")
+
+    def _set_up(self, limits_swap: bool) -> None:
+        write(self._path(V2, "memory.max"), self._memory_bytes)
+        if limits_swap:
+            write(self._path(V2, "memory.swap.max"), 0)
+        write(self._path(V2, "cpu.max"), f"{self._quota_us} {_PERIOD_US}")
+        self._cpu = self._open(V2, "cpu.stat")
+        self._events = self._open(V2, "memory.events")
+        self._highest = 0
+        try:
+            self._peak = self._open(V2, "memory.peak")
+        except FileNotFoundError:  # before Linux 5.19, the peak is the highest of the watchdog's samples
+            self._peak = self._open(V2, "memory.current")
+
+    def _cpu_ns(self) -> tuple[int, int]:
+        counters = _table(self._cpu)
+        return int(counters[b"usage_usec"]) * 1000, int(counters[b"system_usec"]) * 1000
+
+    def _memory(self) -> tuple[int, bool, bool]:
+        events = _table(self._events)
+        full = events[b"oom"] != b"0"
+        self._highest = max(self._highest, _number(self._peak), self._memory_bytes * full)
+        return self._highest, events[b"oom_kill"] != b"0", full
+
+    def _thread_ids(self) -> list[str]:
+        return read(self._path(V2, "cgroup.threads")).split()
+
+
+class CgroupV1(Cgroup):
+    def open_entrances(self) -> list[int]:
+        return [os.open(f"{folder}/tasks", os.O_WRONLY) for folder in set(self._folders.values())]
+
+    def freeze(self, frozen: bool) -> None:
+        write(self._path("freezer", "freezer.state"), "FROZEN" if frozen else "THAWED")
+
+    def unthrottle(self) -> None:
+        write(self._path("cpu", "cpu.cfs_quota_us"), -1)
+
+    def _set_up(self, limits_swap: bool) -> None:
+        write(self._path("memory", "memory.limit_in_bytes"), self._memory_bytes)
+        if limits_swap:
+            write(self._path("memory", "memory.memsw.limit_in_bytes"), self._memory_bytes)
+        write(self._path("cpu", "cpu.cfs_quota_us"), self._quota_us)
+        self._cpu = self._open("cpuacct", "cpuacct.usage")
+        self._peak = self._open("memory", "memory.max_usage_in_bytes")
+        self._oom = self._open("memory", "memory.oom_control")
+
+    def _cpu_ns(self) -> tuple[int, int]:
+        total = _number(self._cpu)
+        if total < _TICK_NS:
+            return total, 0
+        # The total is exact, but the split is sampled at the scheduler's tick.
+        _, user, _, system = read(self._path("cpuacct", "cpuacct.stat")).split()
+        return total, total * int(system) // max(1, int(user) + int(system))
+
+    def _memory(self) -> tuple[int, bool, bool]:
+        peak = _number(self._peak)
+        return peak, _table(self._oom)[b"oom_kill"] != b"0", peak >= self._memory_bytes * _NEARLY_FULL
+
+    def _thread_ids(self) -> list[str]:
+        return read(self._path("pids", "tasks")).split()
+
+
+def _number(fd: int) -> int:
+    return int(os.pread(fd, 32, 0))
+
+
+def _table(fd: int) -> dict[bytes, bytes]:
+    words = os.pread(fd, 448, 0).split()
+    return dict(zip(words[::2], words[1::2], strict=False))

@@ -1,0 +1,85 @@
+"""Runs a script in the forked interpreter, as `python3 main.py` would.
+
+CPython's own `PyRun_SimpleFile` runs it, with no frame of ours beneath, so tracebacks, encodings and `__main__` need no
+imitation.
+"""
+
+from __future__ import annotations
+
+import _functools  # type: ignore[import-not-found]
+import _io
+import _operator
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+from itertools import starmap
+
+from . import linux
+from .preloaded import Preloaded
+from .shutdown import Shutdown
+
+_REHEARSAL = b'''
+from typing import List
+def total(values: List[int], start=0.5):
+    """Text."""
+    for value in values:
+        if not value % 2 == 0 and value in {1: "a"}:
+            start += len(f"{value}") * [v for v in values][0]
+    return start
+assert total([1, 2]) > 0
+print(sum(range(10)), "text", file=sink, flush=True)
+'''
+
+
+class _Script(SystemExit):
+    """Raised out of the template's last frame. The interpreter then asks for its `code`, and that runs the script."""
+
+
+class Interpreter:
+    def __init__(self, preload: list[str]) -> None:
+        self.own_bytes = _private_bytes()
+        names = list(sys.modules)
+        del sys.path[0]
+        self._preloaded = Preloaded(preload, at_start=set(names[: names.index("inside")]))
+        sys.meta_path.insert(0, self._preloaded)
+        sys.path.insert(0, "/workspace")
+        for folder in [folder for folder in sys.path_importer_cache if folder.startswith("/proc/")]:
+            del sys.path_importer_cache[folder]
+        main = vars(sys.modules["__main__"])
+        for name in [name for name in main if not name.startswith("__")]:
+            del main[name]
+        self._shutdown = Shutdown()
+
+    def rehearse(self) -> None:
+        """Pay now, while the jail waits, for the pages that any script will touch."""
+        exec(compile(_REHEARSAL, "", "exec", dont_inherit=True), {"sink": _io.TextIOWrapper(_io.BytesIO())})
+        self._preloaded.hide_again()
+        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        self._shutdown.rehearse()
+
+    def open_script(self, argv: list[str], control_fd: int) -> BaseException:
+        """Returns the exception whose raising runs the script."""
+        path = "/workspace/" + argv[0]
+        sys.argv[:] = argv
+        sys.orig_argv = [sys.executable, *argv]
+        sys.path[0] = path.rpartition("/")[0]
+        stream = linux.fopen(path.encode())
+        os.close(control_fd)
+        # Lazy iterators chain the steps in C. A tracer that the script leaves on must not see our last step.
+        run = starmap(linux.PyRun_SimpleFileExFlags, [(stream, path.encode(), 1, None)])
+        hide = map(linux.PyThreadState_EnterTracing, [linux.MAIN_THREAD_STATE])
+        show = map(linux.PyThreadState_LeaveTracing, [linux.MAIN_THREAD_STATE])
+        exit_code = map(_operator.itemgetter(0), zip(map(self._shutdown.finish, run, hide), show))  # noqa: B905
+        _Script.code = property(_functools.partial(next, exit_code))  # type: ignore[assignment]
+        if sys.version_info < (3, 12):
+            # The two C calls beneath the script would count towards its recursion limit.
+            linux.Py_LeaveRecursiveCall()
+            linux.Py_LeaveRecursiveCall()
+        return _Script()
+
+
+def _private_bytes() -> int:
+    """What a fresh interpreter takes before its script starts. A fork gets that from the template for nothing."""
+    with open("/proc/self/statm", "rb") as file:
+        _, resident, shared = file.read().split()[:3]
+    return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")

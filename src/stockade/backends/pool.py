@@ -1,0 +1,132 @@
+"""Keeps jails waiting for the specs that were asked for lately."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Generic, Protocol, TypeVar
+
+from stockade.backends.protocol import JailSpec
+
+_USUAL_DEPTH = 2
+_DEEPEST = 6
+_CALM_S = 10
+# Longer than a short run, so that making the next jail does not compete with it.
+_REFILL_DELAY_S = 0.002
+
+
+class Waiting(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+J = TypeVar("J", bound=Waiting)
+
+
+class _Shelf(Generic[J]):
+    def __init__(self) -> None:
+        self.ready: deque[J] = deque()
+        self.takers: deque[asyncio.Future[J]] = deque()
+        self.making = 0
+        self.depth = 0
+        self.last_short = 0.0
+        self.refill: asyncio.TimerHandle | None = None
+
+
+class Pool(Generic[J]):
+    """A shelf grows by one each time a taker finds it empty, so a spec that is used once wastes one jail at most."""
+
+    def __init__(self, make: Callable[[JailSpec], Awaitable[J]], most_waiting: int) -> None:
+        self._make = make
+        self._most_waiting = most_waiting
+        self._loop = asyncio.get_running_loop()
+        self._shelves: dict[JailSpec, _Shelf[J]] = {}  # the most recently used comes last
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def take(self, spec: JailSpec) -> J:
+        shelf = self._shelves[spec] = self._shelves.pop(spec, None) or _Shelf()
+        while shelf.ready:
+            jail = shelf.ready.popleft()
+            if jail.alive:
+                shelf.refill = shelf.refill or self._loop.call_later(_REFILL_DELAY_S, self._refill, spec, shelf)
+                return jail
+            jail.close()
+        shelf.depth = min(shelf.depth + 1, _DEEPEST, self._most_waiting)
+        shelf.last_short = time.monotonic()
+        shelf.takers.append(taker := self._loop.create_future())
+        self._make_room()
+        self._fill(spec, shelf)
+        try:
+            return await taker
+        except asyncio.CancelledError:
+            if taker.done() and not taker.cancelled() and not taker.exception():
+                taker.result().close()
+            raise
+
+    def tidy(self, is_stale: Callable[[J], bool]) -> None:
+        """Replace stale jails, and shrink the shelves that a burst has left deep."""
+        for spec, shelf in self._shelves.items():
+            if time.monotonic() - shelf.last_short > _CALM_S:
+                shelf.depth = min(shelf.depth, _USUAL_DEPTH)
+            kept = [jail for jail in shelf.ready if jail.alive and not is_stale(jail)][: shelf.depth]
+            for jail in shelf.ready:
+                if jail not in kept:
+                    jail.close()
+            shelf.ready = deque(kept)
+            self._fill(spec, shelf)
+
+    async def close(self) -> None:
+        self._most_waiting = 0
+        for shelf in self._shelves.values():
+            self._empty(shelf)
+        await asyncio.gather(*self._tasks)
+
+    def _make_room(self) -> None:
+        """Give up the shelves that have gone unused the longest."""
+        for spec, shelf in list(self._shelves.items()):
+            if sum(max(1, other.depth) for other in self._shelves.values()) <= self._most_waiting:
+                return
+            if not shelf.takers:
+                self._empty(self._shelves.pop(spec))
+
+    def _empty(self, shelf: _Shelf[J]) -> None:
+        shelf.depth = 0
+        while shelf.ready:
+            shelf.ready.pop().close()
+
+    def _refill(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
+        shelf.refill = None
+        self._fill(spec, shelf)
+
+    def _fill(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
+        for _ in range(shelf.depth + len(shelf.takers) - len(shelf.ready) - shelf.making):
+            shelf.making += 1
+            task = self._loop.create_task(self._make_one(spec, shelf))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _make_one(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
+        try:
+            jail = await self._make(spec)
+        except Exception as error:
+            shelf.depth = 0  # a host that cannot make jails is asked again only by a taker
+            if len(shelf.takers) >= shelf.making and (taker := _next_taker(shelf)):
+                taker.set_exception(error)
+            return
+        finally:
+            shelf.making -= 1
+        if taker := _next_taker(shelf):
+            taker.set_result(jail)
+        elif len(shelf.ready) < shelf.depth:
+            shelf.ready.append(jail)
+        else:
+            jail.close()
+
+
+def _next_taker(shelf: _Shelf[J]) -> asyncio.Future[J] | None:
+    while shelf.takers:
+        if not (taker := shelf.takers.popleft()).done():
+            return taker
+    return None

@@ -1,0 +1,128 @@
+"""What the engine asks of a backend, and the raw facts that it gets back."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from stockade.model.result import SecurityEvent
+
+WORKSPACE = "/workspace"
+STDOUT, STDERR = 1, 2
+
+Pairs = tuple[tuple[str, str], ...]
+OutputHandler = Callable[[int, bytes], None]
+
+
+class Toolchain(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """What a jail needs in its root beyond the system's own folders. All of it is read-only."""
+
+    paths: Pairs = ()  # where each is in the jail, and where on the host
+    hidden: tuple[str, ...] = ()  # folders below those paths that are shown empty
+    files: Pairs = ()  # path and text
+    links: Pairs = ()  # path and target
+    probed_sockets: tuple[str, ...] = ()  # families that get an error and not a verdict
+
+
+class Forked(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """The jail is a fork of this Python, with these modules loaded, and runs the program itself."""
+
+    python: str
+    preload: tuple[str, ...]
+    env: Pairs
+
+
+class StartedAhead(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """The jail starts this runtime, which says on descriptor 3 that it is ready and then waits there."""
+
+    argv: tuple[str, ...]
+    env: Pairs
+
+
+class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """All that is fixed when a jail is made. It holds nothing of a request's payload."""
+
+    toolchain: Toolchain
+    warm: Forked | StartedAhead | None = None
+    memory_bytes: int
+    cpu_cores: float
+    pids: int
+    open_files: int
+    disk_bytes: int
+    channel: bool = False  # the program gets a stream socket as descriptor 3
+    freezable: bool = False
+
+
+class Usage(Struct, frozen=True):
+    """What a jail has used since its program started."""
+
+    cpu_user_ns: int
+    cpu_system_ns: int
+    peak_memory_bytes: int
+    out_of_memory: bool  # the kernel killed a process because of the jail's own limit
+    starved_of_memory: bool  # the kernel killed a process because of a limit outside the jail
+
+
+class Ending(Struct, frozen=True, kw_only=True):
+    """How a jail's program ended."""
+
+    exit_code: int | None = None
+    signal: int | None = None
+    usage: Usage
+    security_events: list[SecurityEvent] = []
+    failure: str | None = None  # what went wrong on our side
+
+
+class JailFailed(Exception):
+    """One jail could not be made or started. The next may well be."""
+
+
+class Input(Protocol):
+    """The writing end of a program's stdin. What the program does not read is dropped."""
+
+    def write(self, data: bytes) -> None: ...
+
+    async def drain(self) -> None: ...
+
+    def close(self) -> None:
+        """Send the end of the input, after what has been written."""
+
+
+class Jail(Protocol):
+    """A live jail, for one program. Its holder must close it."""
+
+    @property
+    def stdin(self) -> Input: ...
+
+    @property
+    def channel(self) -> int | None:
+        """Our end of the program's descriptor 3. It belongs to the jail."""
+
+    @property
+    def ended(self) -> asyncio.Future[Ending]:
+        """Done when nothing in the jail can run any more and all its output has been handed over."""
+
+    def put(self, files: Mapping[str, bytes], executable: bool = False) -> None:
+        """Write files into the workspace, before the start."""
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OutputHandler) -> None:
+        """Start the program. A warm jail gets the script and its arguments, without the interpreter."""
+
+    def usage(self) -> Usage: ...
+
+    def runnable_threads(self, enough: int) -> int:
+        """How many threads want a CPU at this instant. The count stops at `enough`."""
+
+    def freeze(self, frozen: bool) -> None: ...
+
+    def kill(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    async def jail(self, spec: JailSpec) -> Jail:
+        """A fresh jail. Raises HostError where the host lacks a layer, and JailFailed on a passing fault."""
+
+    async def close(self) -> None: ...

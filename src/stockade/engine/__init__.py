@@ -1,0 +1,1 @@
+"""Admit, run, classify. The only place that decides a `Status`."""

@@ -1,0 +1,44 @@
+"""Turns the facts of a run into its status and the reason for it."""
+
+import signal
+
+from stockade.engine.output import FLOOD_FACTOR
+from stockade.engine.step import Facts
+from stockade.engine.watchdog import Stop
+from stockade.model.limits import AppliedLimits
+from stockade.model.result import Status, our_fault
+
+
+def classify(facts: Facts, limits: AppliedLimits, heap_exhausted: str | None) -> tuple[Status, str | None]:
+    ending, usage = facts.ending, facts.ending.usage
+    # A program may have ended by itself in the instant before the watchdog's kill.
+    stop = facts.stop if ending.signal == signal.SIGKILL else None
+    if ending.security_events:
+        return Status.SECURITY_VIOLATION, f"The program made a forbidden call: {ending.security_events[0].detail}."
+    if ending.failure:
+        return Status.INTERNAL_ERROR, our_fault(ending.failure)
+    if usage.starved_of_memory:
+        return Status.INTERNAL_ERROR, our_fault("the host ran out of memory before the run reached its own limit")
+    if usage.out_of_memory or (ending.exit_code != 0 and heap_exhausted and heap_exhausted.encode() in facts.stderr):
+        return Status.MEMORY_LIMIT_EXCEEDED, f"The program needed more than its {limits.memory_bytes} bytes of memory."
+    if facts.flooded:
+        flood_bytes = limits.output_bytes * FLOOD_FACTOR
+        return Status.OUTPUT_LIMIT_EXCEEDED, f"The program wrote more than {flood_bytes} bytes to one stream."
+    if stop is Stop.WALL_TIME:
+        return Status.TIMEOUT, f"The program ran past its wall time limit of {limits.wall_time_ms} ms."
+    if usage.cpu_user_ns + usage.cpu_system_ns > limits.cpu_time_ms * 1_000_000:
+        return Status.TIMEOUT, f"The program used more than its CPU time limit of {limits.cpu_time_ms} ms."
+    if stop is Stop.OVERLOAD:
+        return Status.INTERNAL_ERROR, our_fault("the host was too busy to give the run its share of the CPU")
+    if ending.signal:
+        return Status.RUNTIME_ERROR, f"The program was ended by {signal_name(ending.signal)}."
+    if ending.exit_code:
+        return Status.RUNTIME_ERROR, f"The program exited with code {ending.exit_code}."
+    return Status.SUCCESS, None
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:  # most real-time signals have only a number
+        return f"SIG{number}"

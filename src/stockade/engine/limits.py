@@ -1,0 +1,32 @@
+"""Works out the limits of a run from the request, the preset, the language's floors and the ceilings."""
+
+import math
+from typing import Any
+
+from msgspec.structs import asdict
+
+from stockade.model.errors import InvalidRequest
+from stockade.model.limits import AppliedLimits, Limits
+
+
+def resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host_cores: float) -> AppliedLimits:
+    """What the caller asks for is kept or refused. What we fill in is raised to the floor and capped."""
+    ceilings = asdict(ceiling) | {"cpu_cores": min(ceiling.cpu_cores or host_cores, host_cores)}
+    values: dict[str, Any] = {}
+    for name, value in asdict(asked).items():
+        if value is None:
+            if (default := getattr(preset, name)) is not None:
+                values[name] = min(max(default, getattr(floors, name) or 0), ceilings[name])
+        elif value <= ceilings[name]:
+            values[name] = value
+        else:
+            raise InvalidRequest(
+                f"{name} {value} is above this server's ceiling of {ceilings[name]} (setting: limits.ceiling.{name})"
+            )
+    derived_cpu_ms = math.ceil(values["wall_time_ms"] * max(1, values["cpu_cores"]))
+    values.setdefault("cpu_time_ms", min(derived_cpu_ms, ceilings["cpu_time_ms"]))
+    return AppliedLimits(**values)
+
+
+def meets(limits: AppliedLimits, needs: Limits) -> bool:
+    return all(need is None or getattr(limits, name) >= need for name, need in asdict(needs).items())

@@ -1,0 +1,105 @@
+"""Watches a running jail: stops it at its limits, and tells admission how much CPU it really wants."""
+
+import asyncio
+import math
+import time
+from enum import Enum, auto
+
+from stockade.backends.protocol import Jail
+from stockade.engine.admission import Slot
+from stockade.model.limits import AppliedLimits
+
+_TICK_S = 0.02
+_IDLE_CORES = 0.02
+# A program that is caught wanting the CPU at this many ticks in a row is taken to have wanted it throughout.
+_SURE_TICKS = 3
+# A run is given up, as our fault, once it has waited this long and ten times its wall time.
+_LONGEST_WAIT_S = 10
+
+
+class Stop(Enum):
+    WALL_TIME = auto()
+    CPU_TIME = auto()
+    OUTPUT = auto()
+    MEMORY = auto()
+    OVERLOAD = auto()
+
+
+class WaitMeter:
+    """Adds up the time that a run lost because the host gave it less CPU than its limit allows."""
+
+    def __init__(self) -> None:
+        self._banked = self._streak = 0.0
+        self._ticks = _SURE_TICKS  # a program wants the CPU from its first instant
+
+    @property
+    def waited_s(self) -> float:
+        return self._banked + (max(0.0, self._streak) if self._ticks >= _SURE_TICKS else 0)
+
+    def tick(self, elapsed_s: float, cpu_s: float, wanted_cores: float) -> None:
+        if not wanted_cores:
+            self._banked, self._streak, self._ticks = self.waited_s, 0, 0
+            return
+        # Signed, because a quota is spent in bursts. The first tick may be mostly sleep, so it can only count against.
+        lost_s = elapsed_s - cpu_s / wanted_cores
+        self._streak += lost_s if self._ticks else min(0, lost_s)
+        self._ticks += 1
+
+
+
+class Watchdog:
+    """Runs from entering the `with` block to leaving it. Time spent waiting for a busy host is not charged."""
+
+    def __init__(self, jail: Jail, limits: AppliedLimits, slot: Slot) -> None:
+        self.stop: Stop | None = None
+        self.wall_s = 0.0
+        self._jail = jail
+        self._limits = limits
+        self._slot = slot
+        self._meter = WaitMeter()
+        self._cpu_s = 0.0
+        self._loop = asyncio.get_running_loop()
+
+    def __enter__(self) -> "Watchdog":
+        self._started = self._last_tick = time.monotonic()
+        self._timer = self._loop.call_later(min(_TICK_S, self._limits.wall_time_ms / 1000), self._tick)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._timer.cancel()
+        if not self.stop:
+            self.wall_s = self._charged_s(time.monotonic())
+
+    def halt(self, why: Stop) -> None:
+        if not self.stop:
+            self.stop = why
+            self.wall_s = self._charged_s(time.monotonic())
+            self._jail.kill()
+
+    def _charged_s(self, now: float) -> float:
+        return now - self._started - self._meter.waited_s
+
+    def _tick(self) -> None:
+        if self.stop or self._jail.ended.done():
+            return
+        limits, usage, now = self._limits, self._jail.usage(), time.monotonic()
+        cpu_s = (usage.cpu_user_ns + usage.cpu_system_ns) / 1e9
+        elapsed_s, spent_s = now - self._last_tick, cpu_s - self._cpu_s
+        self._last_tick, self._cpu_s = now, cpu_s
+        wanted_cores = min(limits.cpu_cores, self._jail.runnable_threads(math.ceil(limits.cpu_cores)))
+        self._meter.tick(elapsed_s, spent_s, wanted_cores)
+        used_cores = min(limits.cpu_cores, spent_s / elapsed_s)
+        self._slot.use(max(wanted_cores, used_cores if used_cores > _IDLE_CORES else 0))
+
+        wall_left_s = limits.wall_time_ms / 1000 - self._charged_s(now)
+        cpu_left_s = limits.cpu_time_ms / 1000 - cpu_s
+        if usage.out_of_memory or usage.starved_of_memory:
+            self.halt(Stop.MEMORY)
+        elif wall_left_s <= 0:
+            self.halt(Stop.WALL_TIME)
+        elif cpu_left_s < 0:
+            self.halt(Stop.CPU_TIME)
+        elif self._meter.waited_s > max(_LONGEST_WAIT_S, limits.wall_time_ms / 100):
+            self.halt(Stop.OVERLOAD)
+        else:
+            self._timer = self._loop.call_later(max(0.001, min(_TICK_S, wall_left_s, cpu_left_s)), self._tick)

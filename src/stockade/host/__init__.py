@@ -1,0 +1,1 @@
+"""Facts about this machine, which the engine, the backends and the doctor share."""

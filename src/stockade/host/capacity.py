@@ -1,0 +1,24 @@
+"""How much this host can run at once."""
+
+import os
+from typing import NamedTuple
+
+from stockade.host import cgroups
+
+_LEAST_SLOTS = 16
+
+
+class Capacity(NamedTuple):
+    slots: int
+    cpu_cores: float
+    memory_bytes: int
+
+
+def measure(cgroup: str | None, slots: int | None) -> Capacity:
+    outer = cgroups.outer_limits(cgroup)
+    cores: float = len(os.sched_getaffinity(0))
+    cores = min(cores, outer.cpu_cores or cores)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = min(memory, outer.memory_bytes or memory)
+    # A tenth is left for the kernel, the caller and our own processes.
+    return Capacity(slots or max(_LEAST_SLOTS, int(2 * cores)), cores, memory * 9 // 10)

@@ -1,0 +1,53 @@
+"""One connection to a supervisor, shared by all the tasks of an event loop."""
+
+import asyncio
+import itertools
+import os
+from typing import Any
+
+from stockade.library.line import NeverHeard
+from stockade.model.errors import SupervisorLost
+from stockade.supervisor import wire
+
+
+class AsyncLine(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._pid = os.getpid()
+        self._frames = wire.Frames()
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[bytearray]] = {}
+
+    @property
+    def usable(self) -> bool:
+        return not self._transport.is_closing() and self._pid == os.getpid()
+
+    def call(self, call: wire.Call) -> tuple[int, asyncio.Future[bytearray]]:
+        number = next(self._numbers)
+        self._transport.write(wire.pack_call(number, call))
+        reply = self._waiting[number] = self.loop.create_future()
+        return number, reply
+
+    def cancel(self, number: int) -> None:
+        if self._waiting.pop(number, None) and self.usable:
+            self._transport.write(wire.pack(number, wire.Cancel()))
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        for number, payload in self._frames.feed(data):
+            if (reply := self._waiting.pop(number, None)) and not reply.done():
+                reply.set_result(payload)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        # A reset means that something was left unread. With one call under way, that was it.
+        kind = NeverHeard if error and len(self._waiting) == 1 else SupervisorLost
+        while self._waiting:
+            if not (reply := self._waiting.popitem()[1]).done():
+                reply.set_exception(kind("the supervisor died"))

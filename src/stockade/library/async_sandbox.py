@@ -1,0 +1,107 @@
+"""The asyncio interface."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from stockade.library.async_line import AsyncLine
+from stockade.library.line import NeverHeard
+from stockade.model.errors import InvalidRequest, SupervisorLost
+from stockade.model.language import LanguageInfo
+from stockade.model.request import Content, Request
+from stockade.model.result import Result, internal_error
+from stockade.model.runner import RequestLike, to_request
+from stockade.settings import Settings, load_settings
+from stockade.supervisor import wire
+from stockade.supervisor.process import SupervisorProcess
+
+T = TypeVar("T")
+
+
+class AsyncSandbox:
+    """The twin of `Sandbox` for asyncio. Cancelling a call stops its run. It may be used from any event loop."""
+
+    def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
+        self.settings = settings or load_settings(**overrides)
+        self._supervisor = SupervisorProcess(self.settings)
+        self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[tuple[Any, AsyncLine]]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def run(
+        self, code: Content | Request, language: str | None = None, *, wait_s: float | None = None, **options: Any
+    ) -> Result:
+        """Run one program. With `wait_s`, raise `Busy` if its turn has not come after that many seconds."""
+        request = to_request(code, language, **options)
+        try:
+            return await self._call(wire.Run(request, wait_s), wire.RESULT)
+        except SupervisorLost as error:
+            return internal_error(request, str(error))
+
+    async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
+        """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
+        source = enumerate(requests)
+        results: dict[int, Result] = {}
+
+        async def work() -> None:
+            for index, given in source:
+                try:
+                    results[index] = await self.run(to_request(given, **options))
+                except InvalidRequest as error:
+                    raise InvalidRequest(f"request {index}: {error}") from None
+
+        workers = [asyncio.create_task(work()) for _ in range(self._supervisor.window)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        return [results[index] for index in range(len(results))]
+
+    async def languages(self) -> list[LanguageInfo]:
+        return await self._call(wire.ListLanguages(), wire.LANGUAGES)
+
+    async def close(self) -> None:
+        """Stop what still runs, and return when every jail is gone."""
+        if opening := self._lines.pop(asyncio.get_running_loop(), None):
+            (await opening)[1].close()
+        await asyncio.to_thread(self._supervisor.close)
+
+    async def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]") -> T:
+        with contextlib.suppress(NeverHeard):
+            return wire.unpack_reply(await self._exchange(call), decoder)
+        try:
+            return wire.unpack_reply(await self._exchange(call), decoder)
+        except SupervisorLost:
+            self._supervisor.explain_loss()
+            raise
+
+    async def _exchange(self, call: wire.Call) -> bytearray:
+        line = await self._line()
+        number, reply = line.call(call)
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            line.cancel(number)
+            raise
+
+    async def _line(self) -> AsyncLine:
+        loop = asyncio.get_running_loop()
+        opening = self._lines.get(loop)
+        if opening and opening.done() and (line := opening.result()[1]).usable:
+            return line
+        if not opening or opening.done():
+            self._lines = {other: task for other, task in self._lines.items() if not other.is_closed()}
+            connection = loop.create_unix_connection(AsyncLine, sock=self._supervisor.connect())
+            opening = self._lines[loop] = loop.create_task(connection)
+        line = (await asyncio.shield(opening))[1]
+        if not line.usable:
+            raise NeverHeard("the supervisor died")
+        return line

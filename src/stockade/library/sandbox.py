@@ -1,0 +1,98 @@
+"""The blocking interface."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, Self, TypeVar
+
+import msgspec
+
+from stockade.library.batch import Batch
+from stockade.library.line import Line, NeverHeard
+from stockade.model.errors import SupervisorLost
+from stockade.model.language import LanguageInfo
+from stockade.model.request import Content, Request
+from stockade.model.result import Result, internal_error
+from stockade.model.runner import RequestLike, to_request
+from stockade.settings import Settings, load_settings
+from stockade.supervisor import wire
+from stockade.supervisor.process import SupervisorProcess
+
+T = TypeVar("T")
+
+
+class Sandbox:
+    """Runs programs in jails. Share one between threads, and use it in forked workers as it is.
+
+    Keywords are settings, and win over the environment and `stockade.toml`.
+    """
+
+    def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
+        self.settings = settings or load_settings(**overrides)
+        self._supervisor = SupervisorProcess(self.settings)
+        self._idle: list[Line] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def run(self, code: Content | Request, language: str | None = None, **options: Any) -> Result:
+        """Run one program, when its turn comes. The options are the fields of `Request`.
+
+        `stdin` may also be an open binary file, which is then passed on as it is read.
+        """
+        live_stdin = options.pop("stdin") if hasattr(options.get("stdin"), "read") else None
+        request = to_request(code, language, **options)
+        try:
+            return self._call(wire.Run(request, live_stdin=live_stdin is not None), wire.RESULT, live_stdin)
+        except SupervisorLost as error:
+            return internal_error(request, str(error))
+
+    def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
+        """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
+        return list(self.imap(requests, **options))
+
+    def imap(self, requests: Iterable[RequestLike], **options: Any) -> Iterator[Result]:
+        """Like `map`, but takes the requests and gives the results one by one, in order, in constant memory."""
+        return iter(Batch(self._supervisor, requests, options))
+
+    def languages(self) -> list[LanguageInfo]:
+        return self._call(wire.ListLanguages(), wire.LANGUAGES)
+
+    def close(self) -> None:
+        """Stop what still runs, and return when every jail is gone."""
+        while self._idle:
+            self._idle.pop().close()
+        self._supervisor.close()
+
+    def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]", stdin: BinaryIO | None = None) -> T:
+        with contextlib.suppress(IndexError, NeverHeard):  # none is idle, or its supervisor is dead or our parent's
+            if not stdin:
+                return wire.unpack_reply(self._exchange(self._idle.pop(), call), decoder)
+        try:
+            return wire.unpack_reply(self._exchange(Line(self._supervisor.connect()), call, stdin), decoder)
+        except SupervisorLost:
+            self._supervisor.explain_loss()
+            raise
+
+    def _exchange(self, line: Line, call: wire.Call, stdin: BinaryIO | None = None) -> bytearray:
+        try:
+            payload = line.call(call, stdin)
+        except BaseException:
+            line.close()
+            raise
+        if stdin:
+            line.close()
+        else:
+            self._idle.append(line)
+        return payload
+
+
+_shared: dict[None, Sandbox] = {}
+
+
+def run(code: Content | Request, language: str | None = None, **options: Any) -> Result:
+    """`Sandbox.run` on a sandbox that the whole process shares."""
+    # A sandbox starts nothing until it is used, so the one that loses a race here costs nothing.
+    return (_shared.get(None) or _shared.setdefault(None, Sandbox())).run(code, language, **options)

@@ -1,0 +1,100 @@
+"""What a caller asks to have run."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta, Struct
+
+from stockade.model.errors import InvalidRequest
+from stockade.model.limits import KIB, Limits, Preset
+
+# msgspec cannot decode a union of str and bytes, so `Request` checks these fields itself.
+if TYPE_CHECKING:
+    Content = str | bytes
+else:
+    Content = Any
+
+DEFAULT_TENANT = "default"
+MAX_FILES = 1000
+MAX_PATH_BYTES = 1024
+MAX_NAME_BYTES = 255
+MAX_ARGS_AND_ENV_BYTES = 64 * KIB
+
+Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$(?!\n)")]
+
+
+class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The part of a request that is spelled the same in Python and in JSON."""
+
+    limits: Limits | None = None
+    preset: Preset = "default"
+    args: list[str] = []
+    env: dict[str, str] = {}
+    tenant_id: Label = DEFAULT_TENANT
+    task_id: Label | None = None
+
+
+class Request(RunOptions, frozen=True):
+    """One program to run. `code`, `stdin` and the values of `files` are bytes, or text that is sent as UTF-8."""
+
+    code: Content
+    language: str = "python"
+    stdin: Content = b""
+    files: dict[str, Content] = {}
+
+    def __post_init__(self) -> None:
+        _check_content("code", self.code)
+        _check_content("stdin", self.stdin)
+        if self.files:
+            _check_files(self.files)
+        if self.args or self.env:
+            _check_args_and_env(self.args, self.env)
+
+
+def as_bytes(content: Content) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def check_path(path: str) -> None:
+    """Refuse a path that does not name a file inside the workspace."""
+    _check_word("a file's path", path)
+    names = path.encode(errors="replace").split(b"/")
+    if {b"", b".", b".."} & set(names):
+        raise InvalidRequest(f"the path {path[:100]!r} must be relative to the workspace, with no empty, . or .. part")
+    if sum(map(len, names)) + len(names) > MAX_PATH_BYTES or max(map(len, names)) > MAX_NAME_BYTES:
+        raise InvalidRequest(
+            f"the path {path[:100]!r} is longer than {MAX_PATH_BYTES} bytes, or has a part over {MAX_NAME_BYTES}"
+        )
+
+
+def _check_content(what: str, content: object) -> None:
+    if not isinstance(content, str | bytes):
+        raise InvalidRequest(f"{what} must be str or bytes, not {type(content).__name__}")
+
+
+def _check_word(what: str, word: object) -> None:
+    if not isinstance(word, str) or "\0" in word:
+        raise InvalidRequest(f"{what} must be a string with no NUL in it, not {word!r:.100}")
+
+
+def _check_files(files: dict[str, Content]) -> None:
+    if not isinstance(files, dict):
+        raise InvalidRequest(f"files must be a dict of paths and contents, not {type(files).__name__}")
+    if len(files) > MAX_FILES:
+        raise InvalidRequest(f"files has {len(files)} entries, and the most is {MAX_FILES}")
+    for path, content in files.items():
+        check_path(path)
+        _check_content(f"the file {path!r}", content)
+
+
+def _check_args_and_env(args: list[str], env: dict[str, str]) -> None:
+    if not isinstance(args, list | tuple) or not isinstance(env, dict):
+        raise InvalidRequest("args must be a list of strings, and env a dict of strings")
+    words = [*args, *env, *env.values()]
+    for word in words:
+        _check_word("each part of args and env", word)
+    for name in env:
+        if not name or "=" in name:
+            raise InvalidRequest(f"{name!r:.100} cannot be the name of an environment variable")
+    size = sum(len(word.encode(errors="replace")) + 1 for word in words)
+    if size > MAX_ARGS_AND_ENV_BYTES:
+        raise InvalidRequest(f"args and env take {size} bytes, and the most is {MAX_ARGS_AND_ENV_BYTES}")
