@@ -15,7 +15,7 @@ T = TypeVar("T")
 Path = Annotated[str, Meta(min_length=1)]
 
 # These keep the names that deployments already use. Every other variable is STOCKADE_ and the setting's name.
-_PLAIN_VARIABLES = {("port",): "PORT", ("rootfs_dir",): "ROOTFS_DIR"}
+_PLAIN_VARIABLES: dict[tuple[str, ...], str] = {("port",): "PORT", ("rootfs_dir",): "ROOTFS_DIR"}
 
 
 class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -173,7 +173,10 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         return os.path.abspath(os.path.expanduser(path))
 
     folders: dict[str, Any] = {
-        name: absolute(path) for name in settings.__struct_fields__ if name.endswith("_dir") if (path := getattr(settings, name))
+        name: absolute(path)
+        for name in settings.__struct_fields__
+        if name.endswith("_dir")
+        if (path := getattr(settings, name))
     }
     toolchains = {tool: absolute(path) for tool, path in settings.toolchains.items()}
     return msgspec.structs.replace(settings, toolchains=toolchains, **folders)

@@ -38,7 +38,8 @@ class _Shelf(Generic[J]):
 class Pool(Generic[J]):
     """A shelf grows by one each time a taker finds it empty, so a spec that is used once wastes one jail at most."""
 
-    def __init__(self, make: Callable[[JailSpec], Awaitable[J]], most_waiting: int) -> None:
+    def __init__(self, make: Callable[[JailSpec, bool], Awaitable[J]], most_waiting: int) -> None:
+        """`make` is also told whether a taker is waiting already."""
         self._make = make
         self._most_waiting = most_waiting
         self._loop = asyncio.get_running_loop()
@@ -46,7 +47,8 @@ class Pool(Generic[J]):
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def take(self, spec: JailSpec) -> J:
-        shelf = self._shelves[spec] = self._shelves.pop(spec, None) or _Shelf()
+        shelf = self._shelves.pop(spec) if spec in self._shelves else _Shelf[J]()
+        self._shelves[spec] = shelf
         while shelf.ready:
             jail = shelf.ready.popleft()
             if jail.alive:
@@ -55,7 +57,8 @@ class Pool(Generic[J]):
             jail.close()
         shelf.depth = min(shelf.depth + 1, _DEEPEST, self._most_waiting)
         shelf.last_short = time.monotonic()
-        shelf.takers.append(taker := self._loop.create_future())
+        taker: asyncio.Future[J] = self._loop.create_future()
+        shelf.takers.append(taker)
         self._make_room()
         self._fill(spec, shelf)
         try:
@@ -81,7 +84,9 @@ class Pool(Generic[J]):
         self._most_waiting = 0
         for shelf in self._shelves.values():
             self._empty(shelf)
-        await asyncio.gather(*self._tasks)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _make_room(self) -> None:
         """Give up the shelves that have gone unused the longest."""
@@ -109,7 +114,7 @@ class Pool(Generic[J]):
 
     async def _make_one(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
         try:
-            jail = await self._make(spec)
+            jail = await self._make(spec, bool(shelf.takers))
         except Exception as error:
             shelf.depth = 0  # a host that cannot make jails is asked again only by a taker
             if len(shelf.takers) >= shelf.making and (taker := _next_taker(shelf)):

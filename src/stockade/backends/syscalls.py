@@ -1,7 +1,8 @@
 """The system calls that a jail may make, for x86-64 and AArch64. Anything that is not listed gets ENOSYS.
 
-Left out on purpose: `clone3` (its flags are in memory, where a filter cannot look; the C library falls back to `clone`),
-`io_uring` (its operations bypass the filter) and `inotify` (its quota is shared by all the jails of an ordinary user).
+Left out on purpose: `clone3` (its flags are in memory, where a filter cannot look; the C library falls back to
+`clone`), `io_uring` (its operations bypass the filter) and `inotify` (all the jails of an ordinary user would share its
+quota).
 """
 
 ALLOWED = """

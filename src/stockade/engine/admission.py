@@ -43,7 +43,9 @@ class Admission:
         # Supervisors under different outer limits have different room, and do not share.
         self._ledger = Ledger(f"{runtime_dir}/ledger-{self._room.millicores}-{self._room.memory_bytes >> 20}")
         self.held = Load(0, 0, 0)
-        self._queues: dict[str, deque[tuple[Load, asyncio.Future[Slot]]]] = {}  # the tenant whose turn it is comes first
+        self._queues: dict[
+            str, deque[tuple[Load, asyncio.Future[Slot]]]
+        ] = {}  # the tenant whose turn it is comes first
         self._waiting_since = 0.0
         self._recheck: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
@@ -108,7 +110,10 @@ class Admission:
         """A run that is larger than the host goes alone."""
         if not self.held.slots and not others.slots:
             return True
-        return all(ours + theirs + new <= room for ours, theirs, new, room in zip(self.held, others, load, self._room, strict=True))
+        return all(
+            ours + theirs + new <= room
+            for ours, theirs, new, room in zip(self.held, others, load, self._room, strict=True)
+        )
 
     def _answer_door(self) -> None:
         with contextlib.suppress(BlockingIOError):

@@ -1,5 +1,7 @@
 """One run, from its request to its result."""
 
+import asyncio
+import contextlib
 import logging
 import math
 import re
@@ -23,11 +25,14 @@ _log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, settings: Settings, open_backend: Callable[[], Backend], capacity: Capacity, runtime_dir: str) -> None:
+    def __init__(
+        self, settings: Settings, open_backend: Callable[[], Backend], capacity: Capacity, runtime_dir: str
+    ) -> None:
         self._planner = Planner(settings, capacity.cpu_cores)
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)
         self._versions: dict[str, str] = {}
+        self._warm = False
 
     async def run(
         self, request: Request, wait_s: float | None = None, live_stdin: AsyncIterator[bytes] | None = None
@@ -35,14 +40,14 @@ class Engine:
         """Cancelling this stops the run."""
         manifest, step = self._planner.plan(request, live_stdin)
         try:
-            facts = await self._admit_and_run(request.tenant_id, step, wait_s)
+            facts = await self._admit_and_run(request.tenant, step, wait_s)
         except (JailFailed, OSError) as error:
             _log.warning("a jail failed: %s", error)
             return internal_error(request, str(error))
         status, reason = classify(facts, step.limits, manifest.heap_exhausted)
         ending = facts.ending
         return Result(
-            tenant_id=request.tenant_id,
+            tenant_id=request.tenant,
             task_id=request.task_id,
             language=manifest.name,
             status=status,
@@ -61,6 +66,16 @@ class Engine:
             limits=step.limits,
             warm=step.spec.warm is not None,
         )
+
+    async def warm_up(self) -> None:
+        """Prove that a jail can be built, and leave some waiting for the languages that are cheap to keep warm."""
+        if self._warm:
+            return
+        for manifest in self._planner.catalog.manifests.values():
+            if manifest.warm and manifest.warm.at_start:
+                with contextlib.suppress(InvalidRequest):  # not installed
+                    await asyncio.gather(*(self.run(Request(manifest.self_test.code, manifest.name)) for _ in range(2)))
+        self._warm = True
 
     async def languages(self) -> list[LanguageInfo]:
         return [await self._describe(manifest) for manifest in self._planner.catalog.manifests.values()]

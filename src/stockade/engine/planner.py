@@ -13,6 +13,7 @@ from stockade.engine import limits as limit_rules
 from stockade.engine.step import Step
 from stockade.languages.catalog import Catalog
 from stockade.languages.manifest import Manifest
+from stockade.languages.source import source_text
 from stockade.languages.toolchain import Installation, locate
 from stockade.model.errors import InvalidRequest
 from stockade.model.limits import MIB, AppliedLimits, Limits, Preset
@@ -46,17 +47,18 @@ class Planner:
         self.recipe = functools.lru_cache(maxsize=256)(self._recipe)
 
     def plan(self, request: Request, live_stdin: AsyncIterator[bytes] | None) -> tuple[Manifest, Step]:
-        recipe = self.recipe(request.language, request.preset, request.limits or _NO_LIMITS)
-        source = recipe.manifest.source
-        if source in request.files:
+        recipe = self.recipe(request.language, request.preset or "default", request.limits or _NO_LIMITS)
+        source, given, args = recipe.manifest.source, request.files or {}, request.args or []
+        if source in given:
             raise InvalidRequest(f"files may not have {source!r}, because the code is saved under that name")
-        files = {source: as_bytes(request.code)} | {path: as_bytes(content) for path, content in request.files.items()}
-        stdin = live_stdin or as_bytes(request.stdin)
+        files = {path: as_bytes(content) for path, content in given.items()}
+        files[source] = source_text(as_bytes(request.code), recipe.manifest)
+        stdin = live_stdin or as_bytes(request.stdin or b"")
         # A runtime reads its environment as it starts, and a warm one has started.
         if recipe.warm and not request.env:
-            spec, argv, env = recipe.warm, [source, *request.args], {}
+            spec, argv, env = recipe.warm, [source, *args], {}
         else:
-            spec, argv, env = recipe.cold, [*recipe.argv, *request.args], recipe.env | request.env
+            spec, argv, env = recipe.cold, [*recipe.argv, *args], recipe.env | (request.env or {})
         return recipe.manifest, Step(spec=spec, limits=recipe.limits, argv=argv, env=env, files=files, stdin=stdin)
 
     def version_step(self, language: str) -> Step:
@@ -75,7 +77,11 @@ class Planner:
             "cpus": str(math.ceil(limits.cpu_cores)),
             "heap_mb": str(int(limits.memory_bytes * _HEAP_SHARE) // MIB),
         }
-        env = {"PATH": installation.path, **_BASE_ENV, **dict(zip(manifest.env, _fill(manifest.env.values(), words), strict=True))}
+        env = {
+            "PATH": installation.path,
+            **_BASE_ENV,
+            **dict(zip(manifest.env, _fill(manifest.env.values(), words), strict=True)),
+        }
         cold = JailSpec(
             toolchain=installation.toolchain,
             memory_bytes=limits.memory_bytes,
@@ -85,7 +91,8 @@ class Planner:
             disk_bytes=limits.disk_bytes,
         )
         warm = self._warm_start(manifest, limits, words, env)
-        return Recipe(manifest, limits, cold, warm and replace(cold, warm=warm), words, _fill(manifest.run, words), env)
+        warm_spec = replace(cold, warm=warm) if warm else None
+        return Recipe(manifest, limits, cold, warm_spec, words, _fill(manifest.run, words), env)
 
     def _warm_start(
         self, manifest: Manifest, limits: AppliedLimits, words: dict[str, str], env: dict[str, str]

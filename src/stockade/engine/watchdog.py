@@ -46,7 +46,6 @@ class WaitMeter:
         self._ticks += 1
 
 
-
 class Watchdog:
     """Runs from entering the `with` block to leaving it. Time spent waiting for a busy host is not charged."""
 

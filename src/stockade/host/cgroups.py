@@ -85,7 +85,9 @@ def outer_limits(named: str | None = None) -> OuterLimits:
     def numbers(controller: str, *files: str) -> Iterator[list[int]]:
         place = found.get(controller) or found.get(V2)
         for folder in place.lineage() if place else ():
-            words = [word for file in files if os.path.exists(path := f"{folder}/{file}") for word in read(path).split()]
+            words = [
+                word for file in files if os.path.exists(path := f"{folder}/{file}") for word in read(path).split()
+            ]
             if words and words[0] not in ("max", "-1") and int(words[0]) < 2**62:
                 yield [int(word) for word in words]
 

@@ -27,7 +27,9 @@ class Catalog:
     def find(self, language: str) -> Manifest:
         if manifest := self._by_name.get(language.strip().lower()):
             return manifest
-        raise InvalidRequest(f"unknown language {language[:50]!r}; the languages are {', '.join(sorted(self.manifests))}")
+        raise InvalidRequest(
+            f"unknown language {language[:50]!r}; the languages are {', '.join(sorted(self.manifests))}"
+        )
 
     def for_file(self, path: str) -> Manifest | None:
         extension = os.path.splitext(path)[1].lower()

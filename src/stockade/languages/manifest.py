@@ -23,6 +23,7 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ahead: list[str] = []
     driver: str | None = None
     needs: Limits = Limits()
+    at_start: bool = False
 
 
 class SelfTest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,6 +36,7 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     aliases: list[str] = []
     extensions: list[str] = []
     source: str
+    unix_text: bool = False
     run: Argv
     version: Argv
     env: dict[str, str] = {}

@@ -68,6 +68,10 @@ class AsyncSandbox:
     async def languages(self) -> list[LanguageInfo]:
         return await self._call(wire.ListLanguages(), wire.LANGUAGES)
 
+    async def warm_up(self) -> None:
+        """Have jails waiting for the first run. Raises `HostError` if this host cannot build one."""
+        await self._call(wire.WarmUp(), wire.NOTHING)
+
     async def close(self) -> None:
         """Stop what still runs, and return when every jail is gone."""
         if opening := self._lines.pop(asyncio.get_running_loop(), None):

@@ -24,7 +24,7 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
     language: str
     code: str | Base64
     stdin: str | Base64 | None = None
-    files: dict[str, str | Base64] = {}
+    files: dict[str, str | Base64] | None = None
     output_encoding: Encoding = "text"
 
     def to_request(self) -> Request:
@@ -32,7 +32,7 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
         del fields["output_encoding"]
         fields["code"] = _content(self.code)
         fields["stdin"] = _content(self.stdin or "")
-        fields["files"] = {path: _content(content) for path, content in self.files.items()}
+        fields["files"] = {path: _content(content) for path, content in (self.files or {}).items()}
         return Request(**fields)
 
 

@@ -26,10 +26,10 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
     """The part of a request that is spelled the same in Python and in JSON."""
 
     limits: Limits | None = None
-    preset: Preset = "default"
-    args: list[str] = []
-    env: dict[str, str] = {}
-    tenant_id: Label = DEFAULT_TENANT
+    preset: Preset | None = None
+    args: list[str] | None = None
+    env: dict[str, str] | None = None
+    tenant_id: Label | None = None
     task_id: Label | None = None
 
 
@@ -38,16 +38,20 @@ class Request(RunOptions, frozen=True):
 
     code: Content
     language: str = "python"
-    stdin: Content = b""
-    files: dict[str, Content] = {}
+    stdin: Content | None = None
+    files: dict[str, Content] | None = None
 
     def __post_init__(self) -> None:
         _check_content("code", self.code)
-        _check_content("stdin", self.stdin)
+        _check_content("stdin", self.stdin or b"")
         if self.files:
             _check_files(self.files)
         if self.args or self.env:
-            _check_args_and_env(self.args, self.env)
+            _check_args_and_env(self.args or [], self.env or {})
+
+    @property
+    def tenant(self) -> str:
+        return self.tenant_id or DEFAULT_TENANT
 
 
 def as_bytes(content: Content) -> bytes:

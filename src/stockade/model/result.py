@@ -86,7 +86,7 @@ def our_fault(cause: str) -> str:
 def internal_error(request: Request, cause: str) -> Result:
     """The result of a run that was lost through our own fault."""
     return Result(
-        tenant_id=request.tenant_id,
+        tenant_id=request.tenant,
         task_id=request.task_id,
         language=request.language,
         status=Status.INTERNAL_ERROR,

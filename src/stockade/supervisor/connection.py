@@ -39,7 +39,9 @@ class Connection(asyncio.Protocol):
             try:
                 self._dispatch(number, _decode_call(payload))
             except msgspec.ValidationError as error:
-                self._reply(number, str(error).replace("$.request.", "").replace(" - at `$.request`", ""), "InvalidRequest")
+                self._reply(
+                    number, str(error).replace("$.request.", "").replace(" - at `$.request`", ""), "InvalidRequest"
+                )
 
     def _dispatch(self, number: int, call: wire.Call) -> None:
         if isinstance(call, wire.Cancel):
@@ -57,11 +59,14 @@ class Connection(asyncio.Protocol):
             self._all_tasks.add(task)
             task.add_done_callback(lambda _: self._forget(number))
 
-    async def _answer(self, number: int, call: wire.Run | wire.ListLanguages) -> None:
+    async def _answer(self, number: int, call: wire.Run | wire.ListLanguages | wire.WarmUp) -> None:
         try:
             if isinstance(call, wire.Run):
                 stdin = self._pieces(self._stdins[number]) if call.live_stdin else None
                 self._reply(number, await self._engine().run(call.request, call.wait_s, stdin))
+            elif isinstance(call, wire.WarmUp):
+                await self._engine().warm_up()
+                self._reply(number, None)
             else:
                 self._reply(number, await self._engine().languages())
         except StockadeError as error:

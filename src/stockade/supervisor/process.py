@@ -10,7 +10,6 @@ import weakref
 
 import msgspec
 
-import stockade
 from stockade.host import remedies
 from stockade.model.errors import HostError, StockadeError
 from stockade.settings import Settings
@@ -28,6 +27,10 @@ class SupervisorProcess:
     A forked child drops its copies of the sockets, so that it neither speaks in its parent's calls nor keeps its
     parent's jails alive, and starts a supervisor of its own.
     """
+
+    _control: socket.socket | None
+    _process: "subprocess.Popen[bytes] | None"
+    _stop: "weakref.finalize[..., SupervisorProcess]"
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -75,7 +78,9 @@ class SupervisorProcess:
     def _start(self) -> socket.socket:
         prefix, env = scope_command(self._settings.cgroup)
         # The standard library comes first, so that nothing beside the caller's script can shadow it.
-        packages = [os.path.dirname(os.path.dirname(module.__file__ or "")) for module in (stockade, msgspec)]
+        packages = [
+            os.path.dirname(os.path.dirname(module.__file__ or "")) for module in (sys.modules["stockade"], msgspec)
+        ]
         path = dict.fromkeys([*packages, *filter(os.path.isabs, sys.path[1:])])
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(None)
@@ -97,9 +102,9 @@ class SupervisorProcess:
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-        self._control: socket.socket | None = None
-        self._process: subprocess.Popen[bytes] | None = None
-        self._stop = weakref.finalize(self, int)
+        self._control = None
+        self._process = None
+        self._stop = weakref.finalize(self, lambda: None)
 
     def _leave_to_parent(self) -> None:
         self._stop.detach()

@@ -38,7 +38,11 @@ class ListLanguages(Struct, tag=True):
     pass
 
 
-Call = Run | Feed | Cancel | ListLanguages
+class WarmUp(Struct, tag=True):
+    pass
+
+
+Call = Run | Feed | Cancel | ListLanguages | WarmUp
 
 
 class Reply(Struct, array_like=True):
@@ -68,6 +72,7 @@ def unpack_reply(payload: bytearray, decoder: "msgspec.msgpack.Decoder[T]") -> T
 
 
 _reply_decoder = msgspec.msgpack.Decoder(Reply)
+NOTHING = msgspec.msgpack.Decoder(None)
 RESULT = msgspec.msgpack.Decoder(Result)
 LANGUAGES = msgspec.msgpack.Decoder(list[LanguageInfo])
 

@@ -12,7 +12,7 @@ from stockade.backends.native.host_uids import HostUids
 from stockade.backends.native.inside.plans import JailPlan, TemplatePlan
 from stockade.backends.native.jail import NativeJail
 from stockade.backends.native.root import plan_root
-from stockade.backends.native.template import Template
+from stockade.backends.native.template import PATIENCE_S, Template
 from stockade.backends.pool import Pool
 from stockade.backends.protocol import Forked, Jail, JailFailed, JailSpec, StartedAhead, Toolchain
 from stockade.host import cgroups, remedies
@@ -41,8 +41,8 @@ class NativeBackend:
         return await self._pool.take(spec)
 
     async def close(self) -> None:
-        await self._pool.close()
         self._tidying.cancel()
+        await self._pool.close()
         for template in (*self._templates.values(), *self._successors.values()):
             template.retire()
         await asyncio.gather(*self._living)
@@ -50,33 +50,39 @@ class NativeBackend:
         if self._uids:
             self._uids.close()
 
-    async def _make(self, spec: JailSpec) -> NativeJail:
+    async def _make(self, spec: JailSpec, awaited: bool) -> NativeJail:
         try:
-            return await self._fork(spec)
+            return await self._fork(spec, awaited)
         except JailFailed:
             pass  # the template may have just died, and the next try gets a new one
         try:
-            return await self._fork(spec)
+            return await self._fork(spec, awaited)
         except JailFailed as error:
             if any(sign in str(error) for sign in _REFUSED_BY_HOST):
                 raise HostError(f"cannot build a jail: {error}. {remedies.for_namespaces()}") from None
             raise
 
-    async def _fork(self, spec: JailSpec) -> NativeJail:
+    async def _fork(self, spec: JailSpec, awaited: bool) -> NativeJail:
         template = self._template((spec.toolchain, spec.warm if isinstance(spec.warm, Forked) else None))
         seat, uid = template.take_seat(), None
         try:
-            await template.started
+            await asyncio.shield(template.started)
             uid = self._uids.take() if self._uids else None
-            plan = JailPlan(seat=seat, host_uid=uid, cgroup_v2=self._cgroups.v2, **_plan_fields(spec))
+            plan = JailPlan(
+                seat=seat, host_uid=uid, cgroup_v2=self._cgroups.v2, rehearse=not awaited, **_plan_fields(spec)
+            )
             jail = NativeJail(template, plan, self._cgroups.create(spec, template.inherited_bytes), self._jail_gone)
         except BaseException:
             self._give_back(template, seat, uid)
             raise
         try:
-            await jail.prepare()
-        except BaseException:
+            async with asyncio.timeout(PATIENCE_S):
+                await jail.prepare()
+        except BaseException as error:
             jail.close()
+            if isinstance(error, TimeoutError):
+                template.retire()
+                raise JailFailed(f"no jail was ready after {PATIENCE_S} s") from None
             raise
         return jail
 

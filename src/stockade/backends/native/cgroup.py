@@ -71,7 +71,9 @@ class Cgroup(ABC):
         total -= self._cpu_at_start[0]
         system = max(0, min(total, system - self._cpu_at_start[1]))
         peak, killed, by_own_limit = self._memory()
-        return Usage(total - system, system, peak + self._inherited_bytes, killed and by_own_limit, killed > by_own_limit)
+        return Usage(
+            total - system, system, peak + self._inherited_bytes, killed and by_own_limit, killed > by_own_limit
+        )
 
     def task_count(self) -> int:
         return _number(self._tasks)

@@ -58,7 +58,9 @@ class CgroupTree:
         guard = _lock(parent, fcntl.LOCK_EX)
         try:
             _sweep(parent)
-            if self.v2 and not set(cgroups.CONTROLLERS) <= set(cgroups.read(f"{parent}/cgroup.subtree_control").split()):
+            if self.v2 and not set(cgroups.CONTROLLERS) <= set(
+                cgroups.read(f"{parent}/cgroup.subtree_control").split()
+            ):
                 cgroups.write(f"{parent}/cgroup.subtree_control", _ENABLE)
             os.mkdir(folder, 0o700)
             self._locks[folder] = _lock(folder, fcntl.LOCK_EX)

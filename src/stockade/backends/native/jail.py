@@ -44,17 +44,15 @@ class NativeJail:
 
     async def prepare(self) -> None:
         """Have the template fork the jail, and wait until it is locked down and ready for its program."""
-        await self.template.fork(self.plan, *self._open_streams())
-        answer, fds = self._receive()
-        if len(fds) != 4:
-            # Whatever was forked is still in the template's process group, and goes when the template does.
-            self.template.retire()
-            raise JailFailed(answer.decode(errors="replace") or "the jail died while it was being built")
-        self._init, self._program, self._listener, self._workspace = fds
-        self._notices = select.poll()
-        self._notices.register(self._listener, select.POLLIN)
-        self._loop.add_reader(self._listener, self._read_notice)
-        self._loop.add_reader(self._program, self._reap_program)
+        try:
+            await self.template.fork(self.plan, *self._open_streams())
+        except asyncio.CancelledError:
+            # From now on the jail cannot report. If it has already, it is ours to kill.
+            self._control.shutdown(socket.SHUT_RD)
+            with contextlib.suppress(JailFailed):
+                self._adopt()
+            raise
+        self._adopt()
         if self.plan.ahead_argv:
             await readable(self._control.fileno())
             answer, _ = self._receive()
@@ -65,6 +63,10 @@ class NativeJail:
     @property
     def alive(self) -> bool:
         return not self._killed and self._exit is None
+
+    @property
+    def _is_over(self) -> bool:
+        return self.ended.done() and not self.ended.cancelled()
 
     def put(self, files: Mapping[str, bytes], executable: bool = False) -> None:
         workspace.put(self._workspace, files, self.plan.host_uid, executable)
@@ -97,7 +99,7 @@ class NativeJail:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(self._init, signal.SIGKILL)
             self._loop.add_reader(self._init, self._reap_init)
-            if not self.ended.done():
+            if not self._is_over:
                 self._cgroup.unthrottle()
             if self._frozen:
                 self.freeze(False)
@@ -111,7 +113,7 @@ class NativeJail:
             os.close(self._workspace)  # first, so that the dying jail and not this process frees the tmpfs
         if self._init < 0:
             self._release()
-        elif self.ended.done():
+        elif self._is_over:
             # Nothing in it can run, so the reply goes first.
             self._loop.call_later(0.001, self.kill)
         else:
@@ -145,6 +147,18 @@ class NativeJail:
             fds += self._cgroup.open_entrances()
             on_failure.pop_all()
         return self._control, fds
+
+    def _adopt(self) -> None:
+        answer, fds = self._receive()
+        if len(fds) != 4:
+            # Whatever was forked is still in the template's process group, and goes when the template does.
+            self.template.retire()
+            raise JailFailed(answer.decode(errors="replace") or "the jail died while it was being built")
+        self._init, self._program, self._listener, self._workspace = fds
+        self._notices = select.poll()
+        self._notices.register(self._listener, select.POLLIN)
+        self._loop.add_reader(self._listener, self._read_notice)
+        self._loop.add_reader(self._program, self._reap_program)
 
     def _hand_over(self, stream: int, data: bytes) -> None:
         self._on_output(stream, data)

@@ -9,7 +9,16 @@ from stockade.backends.protocol import Toolchain
 from stockade.host import cgroups
 from stockade.model.errors import HostError
 
-_SYSTEM = ("/usr/bin", "/usr/lib*", "/usr/share", "/usr/include", "/bin", "/lib*", "/etc/alternatives", "/etc/ld.so.cache")
+_SYSTEM = (
+    "/usr/bin",
+    "/usr/lib*",
+    "/usr/share",
+    "/usr/include",
+    "/bin",
+    "/lib*",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+)
 _NEVER_FROM_ROOTFS = {"proc", "sys", "dev", "tmp", "workspace", "run", "home", "root", "boot", "lost+found"}
 _OWN_FILES = {
     "/etc/passwd": f"nobody:x:{NOBODY}:{NOBODY}:nobody:/tmp:/bin/sh\n",
@@ -46,7 +55,9 @@ def plan_root(toolchain: Toolchain, rootfs_dir: str | None, data_folder: str) ->
     root.hidden.extend(_shown_as(data_folder, root.binds) if os.path.isdir(data_folder) else ())
     # An overlay leaves out what is mounted below its folder.
     points = {mount.point for mount in cgroups.mounts()}
-    root.overlays.extend({(path, point) for point in points for path in _shown_as(point, root.overlays)} - {*root.overlays})
+    root.overlays.extend(
+        {(path, point) for point in points for path in _shown_as(point, root.overlays)} - {*root.overlays}
+    )
     return root
 
 
@@ -69,4 +80,6 @@ def _refuse_private(source: str, data_folder: str) -> None:
     homes = [os.path.expanduser("~"), "/root", *glob.glob("/home/*")]
     for private in map(os.path.realpath, [data_folder, *homes, *(f"{home}/.cargo" for home in homes)]):
         if _is_within(private, os.path.realpath(source)):
-            raise HostError(f"a jail would be shown {source}, which holds {private}. Give the toolchain its own folder.")
+            raise HostError(
+                f"a jail would be shown {source}, which holds {private}. Give the toolchain its own folder."
+            )

@@ -20,15 +20,18 @@ from stockade.model.errors import HostError
 _MOST_JAILS = 10_000
 _LONGEST_LIFE_S = 600
 
+# How long a template or a jail may take to get ready before it is given up as stuck.
+PATIENCE_S = 60
+
 _BOOT = "import sys; sys.path.append(sys.argv[1]); import inside.launcher; inside.launcher.main({}, {})"
 
 
 async def readable(fd: int) -> None:
     loop = asyncio.get_running_loop()
-    event = loop.create_future()
-    loop.add_reader(fd, lambda: event.done() or event.set_result(None))
+    event = asyncio.Event()
+    loop.add_reader(fd, event.set)
     try:
-        await event
+        await event.wait()
     finally:
         loop.remove_reader(fd)
 
@@ -116,10 +119,11 @@ class Template:
         self.inherited_bytes = int(answer)
 
     async def _receive(self) -> tuple[bytes, list[int]]:
-        await readable(self._link.fileno())
         try:
+            async with asyncio.timeout(PATIENCE_S):
+                await readable(self._link.fileno())
             return messages.receive(self._link)
-        except ConnectionResetError:
+        except (ConnectionResetError, TimeoutError):
             return b"", []
 
     def _why_it_failed(self, answer: bytes) -> Exception:
@@ -127,7 +131,7 @@ class Template:
         os.set_blocking(self._launcher.stderr.fileno(), False)
         last_words = (answer or self._launcher.stderr.read() or b"").decode(errors="replace").strip()
         if not last_words:
-            return JailFailed("the template was killed as it started")
+            return JailFailed("the template was killed or stuck as it started")
         return HostError(f"cannot build a jail: {last_words.splitlines()[-1]}. {remedies.for_namespaces()}")
 
     def _died(self) -> None:
@@ -136,12 +140,13 @@ class Template:
         for control in (self._link, *self._unanswered):
             control.shutdown(socket.SHUT_RD)
         self.retire()
-        if self.started.done() and not self.started.exception():
+        if self._jails_made:
             self._on_death(self)
 
     async def _end(self) -> None:
-        await asyncio.wait([self.started])
         await self._idle.wait()
+        self.started.cancel()
+        await asyncio.gather(self.started, return_exceptions=True)
         if self._pidfd >= 0:
             self._loop.remove_reader(self._pidfd)
             os.close(self._pidfd)

@@ -10,6 +10,7 @@ import _functools  # type: ignore[import-not-found]
 import _io
 import _operator
 import _signal  # type: ignore[import-not-found]
+import gc
 import os
 import sys
 from itertools import starmap
@@ -49,13 +50,20 @@ class Interpreter:
         for name in [name for name in main if not name.startswith("__")]:
             del main[name]
         self._shutdown = Shutdown()
+        gc.collect()
+        for _ in range(12):
+            self._rehearse()  # fills the interpreter's caches once, and not in every jail
 
-    def rehearse(self) -> None:
+    def get_ready(self, rehearse: bool) -> None:
+        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        if rehearse:
+            self._rehearse()
+        self._shutdown.get_ready(rehearse)
+
+    def _rehearse(self) -> None:
         """Pay now, while the jail waits, for the pages that any script will touch."""
         exec(compile(_REHEARSAL, "", "exec", dont_inherit=True), {"sink": _io.TextIOWrapper(_io.BytesIO())})
         self._preloaded.hide_again()
-        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-        self._shutdown.rehearse()
 
     def open_script(self, argv: list[str], control_fd: int) -> BaseException:
         """Returns the exception whose raising runs the script."""

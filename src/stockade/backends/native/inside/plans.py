@@ -41,5 +41,6 @@ class JailPlan(Plan):
     tripwires: bytes
     streams: int
     cgroup_v2: bool
+    rehearse: bool  # worth it only if no request is waiting for the jail
     ahead_argv: list[str]
     ahead_env: dict[str, str]

@@ -31,11 +31,12 @@ class Shutdown:
         self._most_blocks = sys.getallocatedblocks() + _MOST_NEW_BLOCKS
         self._watch_system_exit()
 
-    def rehearse(self) -> None:
+    def get_ready(self, rehearse: bool) -> None:
         gc.freeze()
         self._witness = _Witness()
-        self._has_work()
-        self._has_finalizers()
+        if rehearse:
+            self._has_work()
+            self._has_finalizers()
 
     def finish(self, failed: int, _: object) -> int:
         """Called when the script has returned or raised. Gives the exit code, if it comes back at all."""

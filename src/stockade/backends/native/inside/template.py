@@ -102,7 +102,7 @@ def be_jail(
         listener = lockdown.lock_down(plan, cgroup_fds, network_fd, last_capability)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         if python:
-            python.rehearse()
+            python.get_ready(plan.rehearse)
         hand_over(control_fd, [init_pidfd, os.pidfd_open(os.getpid()), listener, os.open(".", os.O_RDONLY)])
         # A process group reaches across PID namespaces.
         os.setsid()

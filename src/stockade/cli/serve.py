@@ -1,0 +1,22 @@
+"""Start the HTTP service."""
+
+import argparse
+import sys
+
+from stockade.cli.setup import command_settings
+from stockade.host import remedies
+from stockade.model.errors import HostError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, help="the port (default: 8080; 0 picks a free one)")
+
+
+def main(options: argparse.Namespace) -> int:
+    if sys.platform != "linux":
+        raise HostError(remedies.NOT_LINUX)
+    from stockade.service.server import serve
+
+    serve(command_settings(host=options.host, port=options.port))
+    return 0

@@ -1,0 +1,48 @@
+"""A real `stockade serve` on a free loopback port."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+from tests.waiting import wait_until
+
+STOCKADE = [sys.executable, "-m", "stockade"]
+
+
+class Server(NamedTuple):
+    url: str
+    http: httpx.Client
+    process: subprocess.Popen
+    log: Path
+
+    def execute(self, code, language="python", **fields):
+        response = self.http.post("/api/v1/execute", json={"language": language, "code": code, **fields})
+        assert response.status_code == 200, response.text
+        return response.json()
+
+
+@contextlib.contextmanager
+def running_server(*flags, **env):
+    with tempfile.NamedTemporaryFile("w") as log_file:
+        log = Path(log_file.name)
+        command = [*STOCKADE, "serve", "--port", "0", *flags]
+        process = subprocess.Popen(command, env=os.environ | env, stdin=subprocess.DEVNULL, stderr=log_file)
+        try:
+            wait_until(lambda: "listening on" in log.read_text() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
+            url = "http://127.0.0.1:" + re.search(r"listening on http://\S+:(\d+)", log.read_text())[1]
+            with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as http:
+                yield Server(url, http, process, log)
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
