@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from typing import Any
 
 import msgspec
 
@@ -30,7 +31,7 @@ class SupervisorProcess:
 
     _control: socket.socket | None
     _process: "subprocess.Popen[bytes] | None"
-    _stop: "weakref.finalize[..., SupervisorProcess]"
+    _stop: "weakref.finalize[Any, SupervisorProcess]"
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -104,7 +105,7 @@ class SupervisorProcess:
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._control = None
         self._process = None
-        self._stop = weakref.finalize(self, lambda: None)
+        self._stop = weakref.finalize(self, os.getpid)  # there is nothing to stop yet
 
     def _leave_to_parent(self) -> None:
         self._stop.detach()
