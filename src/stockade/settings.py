@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from stockade.model.errors import InvalidSettings
 from stockade.model.limits import GIB, KIB, MIB, Limits
+from stockade.model.request import Policy
 
 T = TypeVar("T")
 
@@ -38,6 +39,16 @@ class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
         disk_bytes=64 * MIB,
         output_bytes=10 * MIB,
     )
+    compile: Limits = Limits(
+        wall_time_ms=30_000,
+        cpu_time_ms=20_000,
+        memory_bytes=1 * GIB,
+        cpu_cores=1,
+        pids=128,
+        open_files=1_024,
+        disk_bytes=256 * MIB,
+        output_bytes=64 * KIB,
+    )
     ceiling: Limits = Limits(
         wall_time_ms=300_000,
         cpu_time_ms=60_000,
@@ -54,6 +65,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     backend: Literal["native"] = "native"
     limits: LimitSettings = LimitSettings()
+    policy: Policy = "default"
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None
     warm: bool = True
     waiting_jails: Annotated[int, Meta(ge=0, le=256)] = 16
@@ -61,6 +73,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rootfs_dir: Path | None = None
     languages_dir: Path | None = None
     toolchains: dict[str, Path] = {}
+    packages: dict[str, Path] = {}
+    compile_cache_bytes: Annotated[int, Meta(ge=0)] = 1 * GIB
     data_dir: Path | None = None
     runtime_dir: Path | None = None
     cgroup: str | None = None
@@ -178,5 +192,6 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         if name.endswith("_dir")
         if (path := getattr(settings, name))
     }
-    toolchains = {tool: absolute(path) for tool, path in settings.toolchains.items()}
-    return msgspec.structs.replace(settings, toolchains=toolchains, **folders)
+    for table in ("toolchains", "packages"):
+        folders[table] = {name: absolute(path) for name, path in getattr(settings, table).items()}
+    return msgspec.structs.replace(settings, **folders)

@@ -1,6 +1,6 @@
 """What a caller asks to have run."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -15,10 +15,12 @@ else:
 
 DEFAULT_TENANT = "default"
 MAX_FILES = 1000
+MAX_GLOBS = 32
 MAX_PATH_BYTES = 1024
 MAX_NAME_BYTES = 255
 MAX_ARGS_AND_ENV_BYTES = 64 * KIB
 
+Policy = Literal["default", "strict"]
 Label = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$(?!\n)")]
 
 
@@ -27,6 +29,10 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
 
     limits: Limits | None = None
     preset: Preset | None = None
+    policy: Policy | None = None
+    entry: str | None = None
+    collect: list[str] | None = None
+    compile_only: bool = False
     args: list[str] | None = None
     env: dict[str, str] | None = None
     tenant_id: Label | None = None
@@ -46,6 +52,10 @@ class Request(RunOptions, frozen=True):
         _check_content("stdin", self.stdin or b"")
         if self.files:
             _check_files(self.files)
+        if self.entry is not None:
+            check_path(self.entry)
+        if self.collect:
+            _check_globs(self.collect)
         if self.args or self.env:
             _check_args_and_env(self.args or [], self.env or {})
 
@@ -88,6 +98,13 @@ def _check_files(files: dict[str, Content]) -> None:
     for path, content in files.items():
         check_path(path)
         _check_content(f"the file {path!r}", content)
+
+
+def _check_globs(globs: list[str]) -> None:
+    if not isinstance(globs, list | tuple) or len(globs) > MAX_GLOBS:
+        raise InvalidRequest(f"collect must be a list of at most {MAX_GLOBS} globs")
+    for glob in globs:
+        check_path(glob)
 
 
 def _check_args_and_env(args: list[str], env: dict[str, str]) -> None:

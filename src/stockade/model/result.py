@@ -30,6 +30,27 @@ class SecurityEvent(Struct, frozen=True):
     detail: str
 
 
+class File(Struct, frozen=True):
+    """A file that the program left in its workspace. In JSON its content is base64."""
+
+    path: str
+    media_type: str
+    content: bytes
+
+
+class Compilation(Struct, frozen=True, kw_only=True):
+    """How the compiler fared under its own limits. If `cached`, this is from when it really ran."""
+
+    status: Status
+    exit_code: int | None
+    stdout: str
+    stderr: str
+    wall_time_ms: int
+    cpu_time_ms: int
+    peak_memory_bytes: int
+    cached: bool = False
+
+
 def new_id() -> str:
     """A random UUID. Spelled out because the uuid module costs a short run several percent of its time."""
     digits = os.urandom(16).hex()
@@ -55,7 +76,11 @@ class Verdict(Struct, frozen=True, kw_only=True):
     cpu_time_system_ms: int = 0
     peak_memory_bytes: int = 0
     security_events: list[SecurityEvent] = []
+    compile: Compilation | None = None
+    files: list[File] = []
+    files_truncated: bool = False
     limits: AppliedLimits | None = None
+    backend: str | None = None
     warm: bool = False
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
