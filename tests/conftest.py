@@ -32,3 +32,25 @@ def cold_box(own_settings):
 def server(own_settings):
     with running_server() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests import databases
+
+    with databases.running(databases.Postgres) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def redis():
+    from tests import databases
+
+    with databases.running(databases.Redis) as daemon:
+        yield daemon
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_env(request):
+    """The variables that choose a new, empty database of each kind."""
+    return {"POSTGRES_URL": request.getfixturevalue("postgres").new_database()} if request.param == "postgres" else {}

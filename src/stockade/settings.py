@@ -16,7 +16,12 @@ T = TypeVar("T")
 Path = Annotated[str, Meta(min_length=1)]
 
 # These keep the names that deployments already use. Every other variable is STOCKADE_ and the setting's name.
-_PLAIN_VARIABLES: dict[tuple[str, ...], str] = {("port",): "PORT", ("rootfs_dir",): "ROOTFS_DIR"}
+_PLAIN_VARIABLES: dict[tuple[str, ...], str] = {
+    ("port",): "PORT",
+    ("postgres_url",): "POSTGRES_URL",
+    ("redis_url",): "REDIS_URL",
+    ("rootfs_dir",): "ROOTFS_DIR",
+}
 
 
 class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,6 +65,18 @@ class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
     )
 
 
+class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What one tenant of the service may use. Whatever is left out has no bound."""
+
+    runs_per_minute: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
+    burst: Annotated[int, Meta(ge=1)] | None = None
+    concurrent_runs: Annotated[int, Meta(ge=1)] | None = None
+    cpu_seconds_per_day: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+    queued_jobs: Annotated[int, Meta(ge=0)] | None = None
+    ceiling: Limits | None = None
+    policy: Literal["default", "strict"] | None = None
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """See docs/configuration.md for what each one means."""
 
@@ -84,6 +101,17 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     max_body_bytes: Annotated[int, Meta(ge=KIB)] = 128 * MIB
     slot_wait_ms: Annotated[int, Meta(ge=0)] = 3_000
+    allowed_origins: list[str] = []
+    postgres_url: str | None = None
+    redis_url: str | None = None
+    quota: Quota = Quota(queued_jobs=100_000)
+    tenants: dict[str, Quota] = {}
+    audit_code: bool = False
+    audit_output: bool = False
+    log_runs: bool = True
+    local_runs: bool = True
+    job_expiry_s: Annotated[int, Meta(ge=1, le=10**9)] = 86_400
+    webhook_networks: list[str] = []
 
     @property
     def data_folder(self) -> str:

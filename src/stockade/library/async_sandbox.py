@@ -8,8 +8,9 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from stockade.library.async_line import AsyncLine
+from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
-from stockade.model.errors import InvalidRequest, SupervisorLost
+from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
@@ -27,6 +28,7 @@ class AsyncSandbox:
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
         self.settings = settings or load_settings(**overrides)
         self._supervisor = SupervisorProcess(self.settings)
+        self.window = self._supervisor.window
         self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[tuple[Any, AsyncLine]]] = {}
 
     async def __aenter__(self) -> Self:
@@ -47,23 +49,7 @@ class AsyncSandbox:
 
     async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
-        source = enumerate(requests)
-        results: dict[int, Result] = {}
-
-        async def work() -> None:
-            for index, given in source:
-                try:
-                    results[index] = await self.run(to_request(given, **options))
-                except InvalidRequest as error:
-                    raise InvalidRequest(f"request {index}: {error}") from None
-
-        workers = [asyncio.create_task(work()) for _ in range(self._supervisor.window)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-        return [results[index] for index in range(len(results))]
+        return await in_order(self.run, requests, options, self.window)
 
     async def languages(self) -> list[LanguageInfo]:
         return await self._call(wire.ListLanguages(), wire.LANGUAGES)

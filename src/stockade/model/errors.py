@@ -17,6 +17,27 @@ class Busy(StockadeError):
     """No slot came free in the time that the caller was willing to wait."""
 
 
+class OverQuota(Busy):
+    """The tenant has used up one of its quotas, and may try again after `retry_after_s`."""
+
+    def __init__(self, message: str, retry_after_s: float = 1, quota: str | None = None) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+        self.quota = quota
+
+
+class Unauthorized(StockadeError):
+    """The service needs a key, and got none or one that it does not accept."""
+
+
+class NotFound(StockadeError, LookupError):
+    """There is no such job, audit row or key. Another tenant's counts as none."""
+
+
+class Unavailable(StockadeError):
+    """The service, or something that it depends on, cannot be reached or written just now."""
+
+
 class HostError(StockadeError):
     """This host cannot give every layer of the jail, so nothing runs. The message ends with the remedy."""
 

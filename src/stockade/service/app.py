@@ -3,15 +3,17 @@
 from typing import Any
 
 from litestar import Litestar, Request
+from litestar.config.cors import CORSConfig
 from litestar.datastructures import State
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp
 
 import stockade
-from stockade.library.async_sandbox import AsyncSandbox
-from stockade.service import errors
+from stockade.service import audit_routes, errors
 from stockade.service.bodies import body_schemas
+from stockade.service.gate import Gate
 from stockade.service.guard import guarded
 from stockade.service.routes import ROUTES
 
@@ -22,15 +24,22 @@ class _WithBodies(JsonRenderPlugin):
         return super().render(request, openapi_schema)
 
 
-def create_app(box: AsyncSandbox) -> ASGIApp:
+def create_app(gate: Gate) -> ASGIApp:
+    origins = [origin.lower().rstrip("/") for origin in gate.settings.allowed_origins]
     app = Litestar(
-        ROUTES,
-        state=State({"box": box}),
+        [*ROUTES, *audit_routes.ROUTES],
+        state=State({"gate": gate}),
         exception_handlers=errors.HANDLERS,
-        request_max_body_size=box.settings.max_body_bytes,
+        request_max_body_size=gate.settings.max_body_bytes,
+        cors_config=CORSConfig(allow_origins=origins, expose_headers=["Retry-After"]) if origins else None,
         logging_config=None,
         openapi_config=OpenAPIConfig(
-            "Stockade", stockade.__version__, path="/openapi.json", render_plugins=[_WithBodies(path="/")]
+            "Stockade",
+            stockade.__version__,
+            path="/openapi.json",
+            render_plugins=[_WithBodies(path="/")],
+            components=Components(security_schemes={"key": SecurityScheme("http", scheme="bearer")}),
+            security=[{"key": []}, {}],
         ),
     )
-    return guarded(app)
+    return guarded(app, gate.doorman, origins)

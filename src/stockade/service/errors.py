@@ -1,5 +1,7 @@
 """How an error becomes a response."""
 
+import logging
+import math
 from typing import Any
 
 from litestar import Request, Response
@@ -7,7 +9,18 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
-from stockade.model.errors import Busy, InvalidRequest, StockadeError
+from stockade.model.errors import Busy, InvalidRequest, NotFound, OverQuota, StockadeError, Unauthorized, Unavailable
+
+_log = logging.getLogger(__name__)
+
+NEEDS_KEY = {401: "The key is missing, unknown or revoked"}
+RUN_REFUSALS = NEEDS_KEY | {
+    400: "The body is not JSON",
+    413: "The body is too large",
+    422: "A value is wrong, unsupported or above a ceiling",
+    429: "The tenant is over a quota; see Retry-After",
+    503: "No slot came free in time, or the run could not be recorded; see Retry-After",
+}
 
 
 class Problem(Struct):
@@ -27,14 +40,32 @@ def documented(meanings: dict[int, str]) -> dict[int, ResponseSpec]:
     return {code: ResponseSpec(Problem, generate_examples=False, description=text) for code, text in meanings.items()}
 
 
+def refusal(error: StockadeError) -> tuple[int, dict[str, str]]:
+    """The status and headers for an error, whichever form its body takes."""
+    match error:
+        case InvalidRequest():
+            return 422, {}
+        case Unauthorized():
+            return 401, {"WWW-Authenticate": 'Bearer realm="Stockade"'}
+        case NotFound():
+            return 404, {}
+        case OverQuota():
+            return 429, {"Retry-After": str(max(1, math.ceil(error.retry_after_s)))}
+    return 503, {"Retry-After": "1" if isinstance(error, Busy | Unavailable) else "10"}
+
+
 def _ours(request: Request[Any, Any, Any], error: StockadeError) -> Response[Problem]:
-    if isinstance(error, InvalidRequest):
-        return problem(422, str(error))
-    return problem(503, str(error), {"Retry-After": "1" if isinstance(error, Busy) else "10"})
+    status_code, headers = refusal(error)
+    return problem(status_code, str(error), headers)
+
+
+def _unforeseen(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+    _log.error("a request failed", exc_info=error)
+    return problem(500, "Stockade failed; the server's log has the cause")
 
 
 def _framework(request: Request[Any, Any, Any], error: HTTPException) -> Response[Problem]:
     return problem(error.status_code, error.detail, error.headers)
 
 
-HANDLERS: dict[Any, Any] = {StockadeError: _ours, HTTPException: _framework}
+HANDLERS: dict[Any, Any] = {StockadeError: _ours, HTTPException: _framework, Exception: _unforeseen}

@@ -1,25 +1,42 @@
 """Listens, serves, and on SIGTERM or SIGINT finishes the runs that are under way."""
 
+import contextlib
 import gc
+import logging
 import signal
 import socket
-import sys
 
 import uvicorn
 import uvloop
+from litestar.types import ASGIApp
 
 from stockade.library.async_sandbox import AsyncSandbox
 from stockade.model.errors import InvalidSettings
+from stockade.model.request import DEFAULT_TENANT
 from stockade.service.app import create_app
+from stockade.service.gate import Gate
 from stockade.service.guard import is_loopback
+from stockade.service.logs import json_logs
 from stockade.settings import Settings
+from stockade.store.keyring import saved_keyring
+from stockade.store.store import Store
+
+_log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    if not is_loopback(settings.host):
-        raise InvalidSettings(f"host {settings.host} is not loopback, and anyone who reached it could run code")
-    with _listen(settings.host, settings.port) as listener:
-        uvloop.run(_serve(settings, listener))
+    with _listen(settings.host, settings.port) as listener, json_logs(), Store(settings) as store:
+        if not is_loopback(settings.host):
+            _make_first_key(store)
+        uvloop.run(_serve(store, listener))
+
+
+def _make_first_key(store: Store) -> None:
+    """It goes to stdout, so that the logs never hold it."""
+    saved = saved_keyring(store.settings)
+    if not (saved and saved.made) and (key := store.tables().keys.create(DEFAULT_TENANT, only_first=True)):
+        _log.warning("%s is not loopback, so callers need a key. The first is on stdout, once", store.settings.host)
+        print(key, flush=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -31,30 +48,35 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InvalidSettings(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port") from None
 
 
-async def _serve(settings: Settings, listener: socket.socket) -> None:
-    async with AsyncSandbox(settings) as box:
+async def _serve(store: Store, listener: socket.socket) -> None:
+    settings = store.settings
+    async with contextlib.AsyncExitStack() as stack:
+        box = await stack.enter_async_context(AsyncSandbox(settings))
+        gate = await stack.enter_async_context(contextlib.aclosing(Gate(store, box)))
         await box.warm_up()
-        config = uvicorn.Config(
-            create_app(box),
-            http="httptools",
-            lifespan="off",
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            backlog=4096,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=(settings.limits.ceiling.wall_time_ms or 0) // 1000 + 10,
-        )
-        server = uvicorn.Server(config)
-        # The server raises its signal again once it has drained, and that should end in exit code 0.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, server.handle_exit)
-        host, port = listener.getsockname()[:2]
-        print(
-            f"Stockade is listening on http://{f'[{host}]' if ':' in host else host}:{port}",
-            file=sys.stderr,
-            flush=True,
-        )
-        gc.freeze()
-        await server.serve([listener])
+        await gate.doorman.start()
+        await _answer(create_app(gate), settings, listener)
+
+
+async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        http="httptools",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=4096,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=(settings.limits.ceiling.wall_time_ms or 0) // 1000 + 10,
+    )
+    server = uvicorn.Server(config)
+    # The server raises its signal again once it has drained, and that should end in exit code 0.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    host, port = listener.getsockname()[:2]
+    _log.info("Stockade is listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    gc.freeze()
+    await server.serve([listener])

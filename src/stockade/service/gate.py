@@ -1,0 +1,179 @@
+"""The one way to a run, for every route: the caller's tenant, its ceilings and quotas, the run, audit and metrics."""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from stockade.library.fan_out import in_order
+from stockade.model.errors import StockadeError
+from stockade.model.language import LanguageInfo
+from stockade.model.request import Content, Request, as_bytes
+from stockade.model.result import Result, internal_error
+from stockade.model.runner import RequestLike, to_request
+from stockade.service import logs
+from stockade.service.doorman import Doorman
+from stockade.service.metrics import Metrics
+from stockade.service.quotas import Quotas
+from stockade.store.chores import Chore
+from stockade.store.keyring import Caller
+from stockade.store.meter import Release
+from stockade.store.record import CANCELLED, Record
+from stockade.store.store import Store
+
+_SHIP_EVERY_S = 0.4
+_LAST_SHIPMENT_S = 10
+
+
+class Executor(Protocol):
+    """What makes the runs: this host's jails, or the workers."""
+
+    @property
+    def window(self) -> int:
+        """How many runs under way keep it busy."""
+
+    async def run(self, code: Request, /, *, wait_s: float | None = None) -> Result: ...
+
+    async def languages(self) -> list[LanguageInfo]: ...
+
+    async def warm_up(self) -> None: ...
+
+
+class Gate:
+    """Refusals are `StockadeError`s, which `errors.refusal` turns into a status for a route with its own error form."""
+
+    def __init__(self, store: Store, executor: Executor) -> None:
+        self.settings = store.settings
+        self.store = store
+        self.executor = executor
+        self.quotas = Quotas(self.settings)
+        self.doorman = Doorman(store)
+        self.metrics = Metrics(store.spool)
+        self._shipper = Chore("write the audit trail", _SHIP_EVERY_S, lambda: store.ship(orphans=True))
+
+    async def run(self, caller: Caller, request: Request, *, wait: bool = False) -> Result:
+        """With `wait` the run waits its turn. Otherwise it is refused when a quota, or every slot, is taken."""
+        async with self.passage(caller, request, wait=wait) as passage:
+            wait_s = None if wait else self.settings.slot_wait_ms / 1000
+            return passage.record(await self.executor.run(passage.request, wait_s=wait_s))
+
+    def runner(self, caller: Caller) -> "GatedRunner":
+        return GatedRunner(self, caller)
+
+    def passage(self, caller: Caller, request: Request, *, wait: bool = False, rate: bool = True) -> "Passage":
+        """For a run that is made some other way, such as a stream or a call in a session:
+
+        async with gate.passage(caller, request) as passage:
+            return passage.record(await session.call(passage.request))
+        """
+        return Passage(self, caller, self.constrain(caller, request), wait, rate)
+
+    def constrain(self, caller: Caller, request: Request) -> Request:
+        """The request as it will run: under the key's tenant, and that tenant's ceilings and policy."""
+        if caller.tenant and caller.tenant != request.tenant_id:
+            request = replace(request, tenant_id=caller.tenant)
+        return self.quotas.constrain(request)
+
+    async def aclose(self) -> None:
+        await self.quotas.close()
+        await asyncio.to_thread(self.doorman.close)
+        await asyncio.to_thread(self._shipper.stop, _LAST_SHIPMENT_S)
+
+
+class Passage:
+    """One run's way through the gate. Run `request`, and answer only with what `record` returns."""
+
+    def __init__(self, gate: Gate, caller: Caller, request: Request, wait: bool, rate: bool) -> None:
+        self.request = request
+        self._gate = gate
+        self._caller = caller
+        self._wait = wait
+        self._rate = rate
+        self._release: Release | None = None
+        self._cpu_s: float | None = None
+
+    async def __aenter__(self) -> "Passage":
+        self._gate.store.spool.check()
+        self._release = await self._gate.quotas.take(self.request.tenant, wait=self._wait, rate=self._rate)
+        self._began = time.monotonic()
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if self._cpu_s is None and not isinstance(error, StockadeError):  # which says that nothing ran
+                self._record_unfinished(error)
+        finally:
+            if self._release:
+                self._release(self._cpu_s or 0)
+
+    def record(self, result: Result, status: str | None = None) -> Result:
+        """Raises `Unavailable` if the spool cannot be written: a run that is not on record is not answered."""
+        gate, settings, code = self._gate, self._gate.settings, as_bytes(self.request.code)
+        self._cpu_s = (self._cpu_s or 0) + (result.cpu_time_user_ms + result.cpu_time_system_ms) / 1000
+        record = Record(
+            id=result.id,
+            created_at=result.created_at,
+            tenant_id=result.tenant_id,
+            task_id=result.task_id,
+            key_hash=self._caller.key_hash,
+            language=result.language,
+            backend=result.backend,
+            code_sha256=hashlib.sha256(code).hexdigest(),
+            limits=result.limits,
+            status=status or result.status.value,
+            exit_code=result.exit_code,
+            signal=result.signal,
+            wall_time_ms=result.wall_time_ms,
+            cpu_time_user_ms=result.cpu_time_user_ms,
+            cpu_time_system_ms=result.cpu_time_system_ms,
+            peak_memory_bytes=result.peak_memory_bytes,
+            stdout_truncated=result.stdout_truncated,
+            stderr_truncated=result.stderr_truncated,
+            security_events=result.security_events,
+            code=code if settings.audit_code else None,
+            stdout=result.stdout_bytes if settings.audit_output else None,
+            stderr=result.stderr_bytes if settings.audit_output else None,
+        )
+        gate.metrics.count(record)
+        if settings.log_runs:
+            logs.run_ended(record, result.reason)
+        gate.store.spool.append(record)
+        return result
+
+    def _record_unfinished(self, error: BaseException | None) -> None:
+        """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
+        elapsed_s, quotas = time.monotonic() - self._began, self._gate.quotas
+        with contextlib.suppress(StockadeError):  # a request that could not have run, or a record that has to wait
+            limits = quotas.check(self.request)
+            self._cpu_s = min(elapsed_s * limits["cpu_cores"], limits["cpu_time_ms"] / 1000)
+            failed = isinstance(error, Exception)
+            result = internal_error(self.request, type(error).__name__)
+            result = replace(
+                result,
+                language=quotas.catalog.find(self.request.language).name,
+                reason=result.reason if failed else None,
+                wall_time_ms=round(elapsed_s * 1000),
+            )
+            self.record(result, None if failed else CANCELLED)
+
+
+class GatedRunner:
+    """The calls of `AsyncSandbox` for one caller, for a request that makes many runs. Each waits its turn."""
+
+    def __init__(self, gate: Gate, caller: Caller) -> None:
+        self._gate = gate
+        self._caller = caller
+
+    async def run(self, code: Content | Request, language: str | None = None, **options: Any) -> Result:
+        return await self._gate.run(self._caller, to_request(code, language, **options), wait=True)
+
+    async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
+        return await in_order(self.run, requests, options, self._gate.executor.window)
+
+    async def languages(self) -> list[LanguageInfo]:
+        return await self._gate.executor.languages()

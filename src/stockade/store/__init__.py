@@ -1,0 +1,1 @@
+"""What the service remembers: keys, the audit trail, jobs and the use of quotas."""
