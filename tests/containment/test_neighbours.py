@@ -52,6 +52,13 @@ def test_a_neighbours_processes_and_files_are_invisible(probe, neighbour):
     assert seen.endswith("done")
 
 
+def test_no_namespace_is_shared_with_a_neighbour(python, neighbour):
+    kinds = ("pid", "mnt", "net", "ipc", "uts", "user", "cgroup")
+    ours = python(f"import os\nprint(*(os.readlink('/proc/self/ns/' + kind) for kind in {kinds}))").stdout.split()
+    assert len(ours) == len(kinds)
+    assert not set(ours) & {os.readlink(f"/proc/{neighbour[1].pid}/ns/{kind}") for kind in kinds}
+
+
 def test_a_neighbours_ipc_objects_are_out_of_reach(python, neighbour):
     code = f"""
 import ctypes, socket

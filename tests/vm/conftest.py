@@ -11,7 +11,7 @@ from tests.vm.host import MissingOnHost, find_tool
 
 def _guest(mode: Mode, *tools: str) -> Iterator[Guest]:
     try:
-        for tool in ("runuser", "apparmor_parser", *tools):
+        for tool in ("runuser", "sudo", "apparmor_parser", *tools):
             find_tool(tool)
         with boot(mode) as guest:
             yield guest

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.vm.host import CHECKOUT, MissingOnHost, find_tool
 
 METAPACKAGE = "linux-image-amd64"
-MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
+MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "lzo-rle", "zram")
 CACHE = CHECKOUT / ".cache/guest-kernel" / "+".join(MODULES)
 
 

@@ -1,16 +1,15 @@
 """Settings for our own commands, which may do one thing that the library may not: move to another cgroup."""
 
+import atexit
 import sys
 from typing import Any
 
-from msgspec.structs import replace
-
-from stockade.host import cgroups
+from stockade.host import leaf
 from stockade.settings import Settings, load_settings
 
 
 def command_settings(**flags: Any) -> Settings:
     settings = load_settings(**flags)
-    if sys.platform != "linux" or settings.cgroup:
-        return settings
-    return replace(settings, cgroup=cgroups.step_aside())
+    if sys.platform == "linux" and (vacated := leaf.step_aside(settings.cgroup)):
+        atexit.register(leaf.step_back, vacated)
+    return settings

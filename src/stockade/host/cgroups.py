@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 V2 = ""  # the unified hierarchy has no controller in its name
 CONTROLLERS = ("memory", "cpu", "pids")
-LEAF = "stockade-main"
+V1_CONTROLLERS = ("memory", "cpu", "cpuacct", "pids", "freezer")
 
 
 class Mount(NamedTuple):
@@ -104,15 +104,15 @@ def is_v2_root(folder: str) -> bool:
     return not os.path.exists(f"{folder}/cgroup.type")
 
 
-def step_aside() -> str | None:
-    """If we are alone in a v2 cgroup that we may write, move into a leaf and return the cgroup, now free for jails."""
-    place = places().get(V2)
-    if not place or is_v2_root(place.folder) or not os.access(f"{place.folder}/cgroup.subtree_control", os.W_OK):
-        return None
-    if read(f"{place.folder}/cgroup.procs").split() != [str(os.getpid())]:
-        return None
-    if not set(CONTROLLERS) <= set(read(f"{place.folder}/cgroup.controllers").split()):
-        return None
-    os.makedirs(f"{place.folder}/{LEAF}", exist_ok=True)
-    write(f"{place.folder}/{LEAF}/cgroup.procs", 0)
-    return place.folder
+def lacking_controllers(folder: str) -> list[str]:
+    offered = read(f"{folder}/cgroup.controllers").split()
+    return [controller for controller in CONTROLLERS if controller not in offered]
+
+
+def enable_controllers(folder: str) -> None:
+    if not set(CONTROLLERS) <= set(read(f"{folder}/cgroup.subtree_control").split()):
+        write(f"{folder}/cgroup.subtree_control", " ".join(f"+{controller}" for controller in CONTROLLERS))
+
+
+def processes(folder: str) -> list[int]:
+    return [int(word) for word in read(f"{folder}/cgroup.procs").split()]

@@ -2,7 +2,7 @@
 
 import os
 
-from stockade.host import cgroups, remedies
+from stockade.host import cgroups, leaf, remedies
 
 
 def scope_command(named_cgroup: str | None) -> tuple[list[str], dict[str, str]]:
@@ -10,12 +10,14 @@ def scope_command(named_cgroup: str | None) -> tuple[list[str], dict[str, str]]:
     if named_cgroup or not remedies.has_systemd():
         return [], {}
     place, uid = cgroups.places().get(cgroups.V2), os.geteuid()
-    if not place or (uid == 0 and cgroups.is_v2_root(place.folder)):
+    if not place or leaf.vacated() or (uid == 0 and cgroups.is_v2_root(place.folder)):
         return [], {}
     command, env = ["systemd-run", "--quiet", "--collect", "--scope", "--property=Delegate=yes"], {}
     if uid != 0:
-        # `su` and cron leave this variable unset, or set to another user's.
-        env["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"
+        if not os.path.exists(bus := remedies.user_bus(uid)):
+            return [], {}  # the supervisor will find that it has no cgroup, and give the remedy
+        # `su` and cron leave these variables unset, or set to another user's.
+        env = {"XDG_RUNTIME_DIR": os.path.dirname(bus), "DBUS_SESSION_BUS_ADDRESS": f"unix:path={bus}"}
         command.append("--user")
     # The scope is outside the caller's cgroup, so the caller's limits go with it.
     outer = cgroups.outer_limits()

@@ -12,7 +12,7 @@ import msgspec
 import uvloop
 
 from stockade.engine.engine import Engine
-from stockade.host import capacity, cgroups
+from stockade.host import capacity, leaf
 from stockade.host.runtime_dir import open_runtime_dir
 from stockade.settings import Settings
 from stockade.supervisor.connection import Connection
@@ -33,7 +33,8 @@ def main(control_fd: int) -> None:
 
 class Supervisor:
     def __init__(self, settings: Settings) -> None:
-        self._settings = msgspec.structs.replace(settings, cgroup=settings.cgroup or cgroups.step_aside())
+        cgroup = settings.cgroup or leaf.step_aside() or leaf.vacated()
+        self._settings = msgspec.structs.replace(settings, cgroup=cgroup)
         self._engine: Engine | None = None
         self._calls: set[asyncio.Task[None]] = set()
 

@@ -68,7 +68,7 @@ class SupervisorProcess:
         if process and process.args[0] == "systemd-run":  # type: ignore[index]
             with contextlib.suppress(subprocess.TimeoutExpired):
                 if process.wait(1) > 0:
-                    raise HostError(f"systemd-run could not make a delegated scope. {remedies.for_cgroups()}")
+                    raise HostError(f"systemd-run could not make a delegated scope. {remedies.for_systemd()}")
 
     def close(self) -> None:
         """Returns when every jail is gone."""

@@ -10,7 +10,7 @@ from stockade.host.cgroups import V2, read, write
 _PERIOD_US = 100_000
 _TICK_NS = 10_000_000
 # The kernel charges memory in batches, so a full cgroup may show a little less than its limit.
-_NEARLY_FULL = 0.9
+_BATCH_BYTES = 64 * os.sysconf("SC_PAGE_SIZE")
 
 
 class Cgroup(ABC):
@@ -169,7 +169,7 @@ class CgroupV1(Cgroup):
 
     def _memory(self) -> tuple[int, bool, bool]:
         peak = _number(self._peak)
-        return peak, _table(self._oom)[b"oom_kill"] != b"0", peak >= self._memory_bytes * _NEARLY_FULL
+        return peak, _table(self._oom)[b"oom_kill"] != b"0", peak >= self._memory_bytes - _BATCH_BYTES
 
     def _thread_ids(self) -> list[str]:
         return read(self._path("pids", "tasks")).split()

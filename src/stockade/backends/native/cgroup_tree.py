@@ -11,8 +11,6 @@ from stockade.host import cgroups, remedies
 from stockade.model.errors import HostError
 
 _PREFIX = "stockade-jails-"
-_V1_CONTROLLERS = ("memory", "cpu", "cpuacct", "pids", "freezer")
-_ENABLE = " ".join(f"+{controller}" for controller in cgroups.CONTROLLERS)
 
 
 class CgroupTree:
@@ -21,9 +19,9 @@ class CgroupTree:
     def __init__(self, named: str | None) -> None:
         places = cgroups.places(named)
         self.v2 = cgroups.V2 in places
-        wanted = (cgroups.V2,) if self.v2 else _V1_CONTROLLERS
+        wanted = (cgroups.V2,) if self.v2 else cgroups.V1_CONTROLLERS
         if missing := [name for name in wanted if name not in places and name != "freezer"]:
-            raise HostError(f"no cgroup hierarchy with {', '.join(missing)} is mounted. {remedies.for_cgroups()}")
+            raise HostError(f"no cgroup hierarchy with {', '.join(missing)} is mounted. {remedies.for_mounts()}")
         name = f"{_PREFIX}{os.getpid()}-{os.urandom(3).hex()}"
         self._folders = {key: f"{places[key].folder}/{name}" for key in wanted if key in places}
         if not os.access(os.path.dirname(self._folders.get("freezer", "")), os.W_OK):
@@ -33,10 +31,12 @@ class CgroupTree:
         try:
             for folder in set(self._folders.values()):
                 self._claim(folder)
+            if self.v2:
+                _check_reach(self._folders[cgroups.V2])
             self._limits_swap = self._can_limit_swap()
         except OSError as error:
             self.close()
-            raise HostError(f"cannot set up a cgroup ({error}). {remedies.for_cgroups()}") from None
+            raise HostError(f"cannot set up a cgroup ({error}). {remedies.for_cgroups(named)}") from None
         if not self._limits_swap and len(cgroups.read("/proc/swaps").splitlines()) > 1:
             self.close()
             raise HostError("swap is on, and cgroups cannot limit it. Boot with swapaccount=1, or run: sudo swapoff -a")
@@ -58,21 +58,26 @@ class CgroupTree:
         guard = _lock(parent, fcntl.LOCK_EX)
         try:
             _sweep(parent)
-            if self.v2 and not set(cgroups.CONTROLLERS) <= set(
-                cgroups.read(f"{parent}/cgroup.subtree_control").split()
-            ):
-                cgroups.write(f"{parent}/cgroup.subtree_control", _ENABLE)
+            if self.v2:
+                cgroups.enable_controllers(parent)
             os.mkdir(folder, 0o700)
             self._locks[folder] = _lock(folder, fcntl.LOCK_EX)
         finally:
             os.close(guard)
         if self.v2:
-            cgroups.write(f"{folder}/cgroup.subtree_control", _ENABLE)
+            cgroups.enable_controllers(folder)
 
     def _can_limit_swap(self) -> bool:
         if self.v2:
             return os.path.exists(f"{self._folders[cgroups.V2]}/memory.swap.max")
         return os.path.exists(f"{self._folders['memory']}/memory.memsw.limit_in_bytes")
+
+
+def _check_reach(folder: str) -> None:
+    """To start a process in another cgroup takes the right to move processes in the one that holds both."""
+    own = cgroups.places().get(cgroups.V2)
+    if own:
+        os.close(os.open(f"{os.path.commonpath([own.folder, folder])}/cgroup.procs", os.O_WRONLY))
 
 
 def _lock(folder: str, how: int) -> int:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from stockade.backends.native.inside import messages
 from stockade.backends.native.inside.plans import JailPlan, TemplatePlan
 from stockade.backends.protocol import JailFailed
-from stockade.host import remedies
+from stockade.host import apparmor, remedies
 from stockade.model.errors import HostError
 
 # Forks share their template's address layout and hash seed, so what a program learns of them must go stale.
@@ -161,8 +161,9 @@ class Template:
 
 def _launch(link_fd: int, lifeline_fd: int) -> "subprocess.Popen[bytes]":
     """A clean exec with no environment. Its streams are pipes, like a jail's, so that Python buffers them alike."""
+    command = [sys.executable, "-I", "-S", "-c", _BOOT.format(link_fd, lifeline_fd), os.path.dirname(__file__)]
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", _BOOT.format(link_fd, lifeline_fd), os.path.dirname(__file__)],
+        [*apparmor.command_prefix(), *command],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

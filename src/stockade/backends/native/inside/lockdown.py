@@ -19,6 +19,7 @@ def lock_down(plan: JailPlan, cgroup_fds: list[int], network_fd: int, last_capab
     take_host_uid(plan.host_uid)
     mount_scratch(plan.disk_bytes, plan.cpus)
     mount_proc()
+    volunteer_for_oom_kill()
     enter_user_namespace()
     drop_capabilities(last_capability)
     return install_tripwires(plan.tripwires)
@@ -64,6 +65,11 @@ def mount_scratch(disk_bytes: int, cpus: int) -> None:
 def mount_proc() -> None:
     """Only processes, and of those only the ones that the program could trace: not the init."""
     linux.mount("proc", "/proc", "proc", _INERT | linux.MS_NOEXEC, "hidepid=ptraceable,subset=pid")
+
+
+def volunteer_for_oom_kill() -> None:
+    """When memory runs out above the jail, the kernel should take a run, and not the caller or the supervisor."""
+    _write("/proc/self/oom_score_adj", b"1000")
 
 
 def enter_user_namespace() -> None:

@@ -1,0 +1,52 @@
+"""Prove each layer of the jail by a real run, test each language, and say what this host lacks."""
+
+import argparse
+import os
+import sys
+
+import msgspec
+
+from stockade.cli.setup import command_settings
+from stockade.doctor.examination import examine
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--fix", action="store_true", help="as root: first give the user who called sudo a cgroup and user namespaces"
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    changes = _fix(quietly=options.json) if options.fix and sys.platform == "linux" else []
+    checks = []
+    for check in examine(command_settings(waiting_jails=0)):
+        checks.append(check)
+        if not options.json:
+            outcome = "FAILED" if check.outcome == "failed" else check.outcome
+            print(f"{outcome:<8}{check.name:<20}{check.detail}", flush=True)
+    failed = [check.name for check in checks if check.outcome == "failed"]
+    if options.json:
+        print(msgspec.json.encode({"ok": not failed, "changes": changes, "checks": checks}).decode())
+    else:
+        print(f"\nFailed: {', '.join(failed)}." if failed else "\nEvery layer holds on this host.")
+    return 1 if failed else 0
+
+
+def _fix(quietly: bool) -> list[str]:
+    """Ends as the user who called sudo, so that the checks show what that user will find."""
+    from stockade.doctor import fixes
+
+    user, changes = fixes.caller(), []
+    for change in fixes.apply(user):
+        changes.append(change)
+        if not quietly:
+            print(change, flush=True)
+    if not quietly:
+        print(f"{'' if changes else 'Nothing needed a change. '}Checking as {user.pw_name}.\n")
+    if user.pw_uid != 0:
+        os.initgroups(user.pw_name, user.pw_gid)
+        os.setgid(user.pw_gid)
+        os.setuid(user.pw_uid)
+        os.environ.update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
+    return changes

@@ -1,0 +1,81 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import stockade
+from stockade.doctor.proofs import proofs
+from stockade.model.result import Result, Status
+from tests.needs import need
+from tests.serving import STOCKADE
+
+PROOFS = {proof.layer: proof for proof in proofs(__file__)}
+
+
+def doctor(*flags, command=STOCKADE, **env):
+    words = [*command, "doctor", *flags]
+    return subprocess.run(words, env=os.environ | env, capture_output=True, text=True, timeout=250)
+
+
+def test_every_layer_holds_whatever_the_operators_ceilings():
+    done = doctor("--json", STOCKADE_LIMITS_CEILING_CPU_TIME_MS="5000")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["ok"]) == (0, True), report
+    assert {"jail", "python", "bash", *PROOFS} <= {c["name"] for c in report["checks"] if c["outcome"] == "ok"}
+
+
+def test_a_wrong_self_test_fails_and_a_missing_tool_does_not(tmp_path):
+    bash = (Path(stockade.__file__).parent / "languages/manifests/bash.toml").read_text()
+    (tmp_path / "wrong.toml").write_text(bash.replace('name = "bash"', 'name = "wrong"').replace("45", "46"))
+    done = doctor(STOCKADE_LANGUAGES_DIR=str(tmp_path), STOCKADE_TOOLCHAINS_NODE=str(tmp_path / "node"))
+    assert done.returncode == 1
+    assert "absent  javascript" in done.stdout
+    assert done.stdout.endswith("Failed: wrong.\n")
+
+
+@pytest.mark.parametrize("layer", [name for name, proof in PROOFS.items() if proof.limits == stockade.Limits()])
+def test_a_proof_fails_outside_a_jail(layer):
+    with open(os.devnull) as extra:
+        command = [sys.executable, "-c", PROOFS[layer].code]
+        done = subprocess.run(command, capture_output=True, check=True, pass_fds=[extra.fileno()])
+    unjailed = Result(tenant_id="t", language="python", status=Status.SUCCESS, stdout_bytes=done.stdout)
+    assert not PROOFS[layer].holds(unjailed)
+
+
+@pytest.mark.parametrize("layer", ["tmpfs size", "memory", "swap", "pids"])
+def test_a_proof_fails_without_its_limit(box, layer):
+    result = box.run(PROOFS[layer].code, preset="benchmark")
+    assert result.ok
+    assert not PROOFS[layer].holds(result)
+
+
+def test_another_system_is_told_to_use_linux():
+    script = "import sys; sys.platform = 'darwin'; import stockade.cli; stockade.cli.main()"
+    done = doctor(command=[sys.executable, "-c", script])
+    assert done.returncode == 1
+    assert "this is darwin. Run it on Linux" in done.stdout
+
+
+def test_an_unprivileged_container_is_told_how_to_be_started():
+    need(os.geteuid() == 0, "root")
+    script = 'mount -t tmpfs tmpfs /run; exec setpriv --bounding-set -sys_admin "$@"'
+    done = doctor(command=["unshare", "--mount", "sh", "-ec", script, "-", *STOCKADE])
+    assert done.returncode == 1
+    assert "docker run --privileged" in done.stdout
+
+
+def test_the_fix_command_starts_without_the_users_path_or_packages():
+    """As after `pip install --user`, where the interpreter has neither the script beside it nor the package."""
+    script = (
+        "import sys; from stockade.host import remedies; sys.executable = sys.argv[1]; print(remedies.fix_command())"
+    )
+    for python in (sys.executable, sys._base_executable):
+        words = shlex.split(subprocess.check_output([sys.executable, "-c", script, python], text=True))
+        assert words[-2:] == ["doctor", "--fix"]
+        command = [word for word in words[:-2] if word != "sudo"]
+        version = subprocess.check_output([*command, "--version"], env={"PATH": os.defpath}, text=True, cwd="/")
+        assert version == f"stockade {stockade.__version__}\n"

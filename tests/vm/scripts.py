@@ -1,0 +1,39 @@
+"""Pieces of Bash that the guest's tests share."""
+
+import json
+import re
+import shlex
+
+# Emulation is many times slower than the presets allow for.
+PATIENT = "export STOCKADE_LIMITS_DEFAULT_WALL_TIME_MS=60000\n"
+
+
+def stockade_run(code, flags=""):
+    return f"stockade run --timeout 60s {flags} - <<<{shlex.quote(code)}"
+
+
+def python(code):
+    return f"python -c {shlex.quote(code)}"
+
+
+def alone_in(cgroup, command):
+    """The command runs as the only process of a cgroup that exists."""
+    return f"(echo $BASHPID >{cgroup}/cgroup.procs; exec {command})"
+
+
+def fix_command(message):
+    """The command that a remedy tells its reader to type."""
+    return re.search(r"[Rr]un: (.* doctor --fix)$", message, re.MULTILINE)[1]
+
+
+def outcomes(report):
+    return {check["name"]: check["outcome"] for check in json.loads(report)["checks"]}
+
+
+RUN_45 = stockade_run("print(45)")
+LIBRARY_45 = python("""
+import stockade
+before = open("/proc/self/cgroup").read()
+print(stockade.run("print(45)", limits=stockade.Limits(wall_time_ms=60_000)).stdout, end="")
+assert open("/proc/self/cgroup").read() == before, "the library moved its caller"
+""")
