@@ -105,6 +105,21 @@ for language, code in [*programs, ("bash", "kill -ABRT $$"), ("bash", "ulimit -c
     assert plain_guest.check(PATIENT + script).split() == ["SIGABRT"] * 4 + ["11"]
 
 
+def test_a_hard_core_limit_of_0_is_refused_only_with_a_piped_handler(plain_guest):
+    subtree = plain_guest.delegate_cgroup()
+    script = f"""
+        export STOCKADE_CGROUP={subtree}
+        ulimit -c 0
+        {RUN_45}
+        sudo sysctl -q kernel.core_pattern='|/bin/true'
+        {RUN_45} 2>&1 || true
+        sudo sysctl -q kernel.core_pattern=core
+    """
+    ran, refused = plain_guest.check(script, "tester", cgroup=f"{subtree}/shell").splitlines()
+    assert ran == "45"
+    assert "sudo prlimit --pid $$ --core=0:1" in refused
+
+
 def test_the_printed_command_gives_a_user_a_cgroup_and_user_namespaces(plain_guest):
     plain_guest.check("sysctl user.max_user_namespaces=0 kernel.unprivileged_userns_clone=0")
     before = plain_guest.run("stockade doctor", "tester")

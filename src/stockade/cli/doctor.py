@@ -36,6 +36,7 @@ def main(options: argparse.Namespace) -> int:
 def _fix(quietly: bool) -> list[str]:
     """Ends as the user who called sudo, so that the checks show what that user will find."""
     from stockade.doctor import fixes
+    from stockade.host import core_dumps
 
     user, changes = fixes.caller(), []
     for change in fixes.apply(user):
@@ -45,6 +46,7 @@ def _fix(quietly: bool) -> list[str]:
     if not quietly:
         print(f"{'' if changes else 'Nothing needed a change. '}Checking as {user.pw_name}.\n")
     if user.pw_uid != 0:
+        core_dumps.make_room()
         os.initgroups(user.pw_name, user.pw_gid)
         os.setgid(user.pw_gid)
         os.setuid(user.pw_uid)

@@ -15,7 +15,7 @@ from stockade.backends.native.root import plan_root
 from stockade.backends.native.template import PATIENCE_S, Template
 from stockade.backends.pool import Pool
 from stockade.backends.protocol import Forked, Jail, JailFailed, JailSpec, StartedAhead, Toolchain
-from stockade.host import cgroups, remedies
+from stockade.host import cgroups, core_dumps, remedies
 from stockade.model.errors import HostError
 from stockade.settings import Settings
 
@@ -115,6 +115,7 @@ class NativeBackend:
             python=forked and forked.python,
             preload=list(forked.preload) if forked else [],
             env=dict(forked.env) if forked else {},
+            core_bytes=core_dumps.limit_bytes(),
             last_capability=int(cgroups.read("/proc/sys/kernel/cap_last_cap")),
         )
         template = Template(plan, on_death=lambda _: self._pool.tidy(_is_stale))

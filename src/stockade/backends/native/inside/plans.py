@@ -27,6 +27,7 @@ class TemplatePlan(Plan):
     python: str | None  # the interpreter to fork jails from; None where they only exec
     preload: list[str]
     env: dict[str, str]
+    core_bytes: int
     last_capability: int
 
 

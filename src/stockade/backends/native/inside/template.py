@@ -73,8 +73,7 @@ def harden(plan: TemplatePlan) -> None:
     linux.prctl(linux.PR_SET_DUMPABLE, 0)
     linux.prctl(linux.PR_SET_SECUREBITS, linux.SECBIT_NO_SETUID_FIXUP)
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    # A piped core handler ignores a limit of 0, but honours 1.
-    linux.setrlimit(linux.RLIMIT_CORE, 1, 1)
+    linux.setrlimit(linux.RLIMIT_CORE, plan.core_bytes, plan.core_bytes)
     linux.seccomp(plan.allow_list)
 
 
