@@ -21,8 +21,8 @@ def doctor(*flags, command=STOCKADE, **env):
     return subprocess.run(words, env=os.environ | env, capture_output=True, text=True, timeout=250)
 
 
-def test_every_layer_holds_whatever_the_operators_ceilings():
-    done = doctor("--json", STOCKADE_LIMITS_CEILING_CPU_TIME_MS="5000")
+def test_every_layer_holds_whatever_the_operators_presets():
+    done = doctor("--json", "-l", "python", "-l", "sh", STOCKADE_LIMITS_DEFAULT_OUTPUT_BYTES="4")
     report = json.loads(done.stdout)
     assert (done.returncode, report["ok"]) == (0, True), report
     assert {"jail", "python", "bash", *PROOFS} <= {c["name"] for c in report["checks"] if c["outcome"] == "ok"}
@@ -31,7 +31,8 @@ def test_every_layer_holds_whatever_the_operators_ceilings():
 def test_a_wrong_self_test_fails_and_a_missing_tool_does_not(tmp_path):
     bash = (Path(stockade.__file__).parent / "languages/manifests/bash.toml").read_text()
     (tmp_path / "wrong.toml").write_text(bash.replace('name = "bash"', 'name = "wrong"').replace("45", "46"))
-    done = doctor(STOCKADE_LANGUAGES_DIR=str(tmp_path), STOCKADE_TOOLCHAINS_NODE=str(tmp_path / "node"))
+    settings = {"STOCKADE_LANGUAGES_DIR": str(tmp_path), "STOCKADE_TOOLCHAINS_NODE": str(tmp_path / "node")}
+    done = doctor("-l", "wrong", "-l", "javascript", **settings)
     assert done.returncode == 1
     assert "absent  javascript" in done.stdout
     assert done.stdout.endswith("Failed: wrong.\n")

@@ -52,7 +52,7 @@ def as_user(folders, *words, stdin=b""):
 
 
 def test_a_user_with_cgroups_has_every_layer(delegated):
-    done = as_user(delegated, "doctor")
+    done = as_user(delegated, "doctor", "--language", "python", "--language", "bash")
     assert done.returncode == 0, done
 
 

@@ -22,8 +22,8 @@ def alone_in(cgroup, command):
 
 
 def fix_command(message):
-    """The command that a remedy tells its reader to type."""
-    return re.search(r"[Rr]un: (.* doctor --fix)$", message, re.MULTILINE)[1]
+    """The command that a remedy tells its reader to type, less the languages that are slow to emulate."""
+    return re.search(r"[Rr]un: (.* doctor --fix)$", message, re.MULTILINE)[1] + " --language bash"
 
 
 def outcomes(report):

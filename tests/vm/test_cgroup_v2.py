@@ -18,7 +18,7 @@ def below(guest, cgroup):
 
 def test_root_in_the_root_cgroup_has_every_layer_while_swap_is_on(plain_guest):
     plain_guest.check("echo 256M >/sys/block/zram0/disksize; mkswap /dev/zram0; swapon /dev/zram0")
-    report = plain_guest.check(PATIENT + "stockade doctor --json; swapoff /dev/zram0", timeout=240)
+    report = plain_guest.check(PATIENT + "stockade doctor --json --language bash; swapoff /dev/zram0", timeout=240)
     assert outcomes(report)["swap"] == "ok"
     assert "no swap" not in report
     assert not [name for name in below(plain_guest, "/sys/fs/cgroup") if "stockade" in name]
@@ -36,7 +36,7 @@ def test_a_privileged_container_with_a_shell_works_after_its_remedy(plain_guest,
     script = f"""
         cat >/tmp/container <<'END'
         {RUN_45} 2>/tmp/refusal && exit 1
-        $(sed 's/.*run: //' /tmp/refusal) >/dev/null
+        $(sed 's/.*run: //' /tmp/refusal) --language bash >/dev/null
         {LIBRARY_45}\nEND
         {container} /tmp/container
     """

@@ -11,6 +11,7 @@ from stockade.doctor.examination import examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-l", "--language", action="append", default=[], help="test only this one; may be repeated")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
         "--fix", action="store_true", help="as root: first give the user who called sudo a cgroup and user namespaces"
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     changes = _fix(quietly=options.json) if options.fix and sys.platform == "linux" else []
     checks = []
-    for check in examine(command_settings(waiting_jails=0)):
+    for check in examine(command_settings(waiting_jails=0), options.language):
         checks.append(check)
         if not options.json:
             outcome = "FAILED" if check.outcome == "failed" else check.outcome

@@ -30,13 +30,17 @@ class Check(Struct, frozen=True):
     detail: str
 
 
-def examine(settings: Settings) -> Iterator[Check]:
+def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
+    """With no language named, all are tested."""
+    catalog = Catalog(settings.languages_dir)
+    manifests = [catalog.find(name) for name in languages or catalog.manifests]
     if sys.platform != "linux":
         yield Check("host", "jail", "failed", remedies.NOT_LINUX)
         return
     try:
         yield from _layers(settings)
-        yield from _languages(settings)
+        with Sandbox(settings) as box:
+            yield from (_self_test(box, manifest) for manifest in manifests)
     except (HostError, InvalidRequest, SupervisorLost) as error:
         yield Check("host", "jail", "failed", str(error))
         # Cgroups are tried first, and their failure would hide this one.
@@ -62,12 +66,6 @@ def _prove(box: Sandbox, proof: Proof) -> Check:
     if proof.holds(result):
         return Check("layer", proof.layer, "ok", proof.claim)
     return Check("layer", proof.layer, "failed", f"expected: {proof.claim}; got {_what_happened(result)}")
-
-
-def _languages(settings: Settings) -> Iterator[Check]:
-    with Sandbox(settings) as box:
-        for manifest in Catalog(settings.languages_dir).manifests.values():
-            yield _self_test(box, manifest)
 
 
 def _self_test(box: Sandbox, manifest: Manifest) -> Check:
