@@ -54,8 +54,7 @@ class Planner:
         files = {path: as_bytes(content) for path, content in given.items()}
         files[source] = source_text(as_bytes(request.code), recipe.manifest)
         stdin = live_stdin or as_bytes(request.stdin or b"")
-        # A runtime reads its environment as it starts, and a warm one has started.
-        if recipe.warm and not request.env:
+        if recipe.warm and not _read_at_start(request, recipe.manifest):
             spec, argv, env = recipe.warm, [source, *args], {}
         else:
             spec, argv, env = recipe.cold, [*recipe.argv, *args], recipe.env | (request.env or {})
@@ -90,7 +89,7 @@ class Planner:
             open_files=limits.open_files,
             disk_bytes=limits.disk_bytes,
         )
-        warm = self._warm_start(manifest, limits, words, env)
+        warm = self._warm_start(manifest, limits, words, env) if installation.can_warm else None
         warm_spec = replace(cold, warm=warm) if warm else None
         return Recipe(manifest, limits, cold, warm_spec, words, _fill(manifest.run, words), env)
 
@@ -110,6 +109,12 @@ class Planner:
             folder = self.catalog.folders[manifest.name]
             self._installations[manifest.name] = locate(manifest, folder, self._settings)
         return self._installations[manifest.name]
+
+
+def _read_at_start(request: Request, manifest: Manifest) -> bool:
+    """Whether the request has something that a runtime reads as it starts. A warm one has started."""
+    files = manifest.warm.not_with_files if manifest.warm else []
+    return bool(request.env) or any(path in (request.files or ()) for path in files)
 
 
 def _fill(texts: Iterable[str], words: dict[str, str]) -> list[str]:

@@ -24,6 +24,8 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     driver: str | None = None
     needs: Limits = Limits()
     at_start: bool = False
+    not_with_files: list[str] = []
+    not_with_programs: list[str] = []
 
 
 class SelfTest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,5 +1,6 @@
 """Finds a manifest's tools, on the host or in `ROOTFS_DIR`, and says what a jail must be shown to use them."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -22,14 +23,16 @@ class Installation(NamedTuple):
     words: dict[str, str]  # what each of the manifest's {placeholders} stands for
     path: str
     toolchain: Toolchain
+    can_warm: bool
 
 
 def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Installation:
     """Raises InvalidRequest, with the command that installs it, if a tool is missing."""
     words: dict[str, str] = {}
-    shown, hidden, files, links = [], [], [], []
+    shown, hidden, files, links, programs = [], [], [], [], []
     for name, tool in manifest.tools.items():
         words[name] = program = _find(name, tool, manifest, settings)
+        programs.append(os.path.basename(os.path.realpath((settings.rootfs_dir or "") + program)))
         if settings.rootfs_dir:
             continue
         prefix = os.path.dirname(os.path.dirname(program))
@@ -55,7 +58,9 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
         links=tuple(links),
         probed_sockets=manifest.probed_sockets,
     )
-    return Installation(words, ":".join(dict.fromkeys([*folders, *SYSTEM_PATH])), toolchain)
+    cold_only = manifest.warm.not_with_programs if manifest.warm else []
+    can_warm = not any(fnmatch.filter(programs, pattern) for pattern in cold_only)
+    return Installation(words, ":".join(dict.fromkeys([*folders, *SYSTEM_PATH])), toolchain, can_warm)
 
 
 def _find(name: str, tool: Tool, manifest: Manifest, settings: Settings) -> str:

@@ -14,11 +14,26 @@ if (require("node:worker_threads").isMainThread) {
   // Load now what a first console.log would.
   const sink = new (require("node:stream").Writable)({ write: (chunk, encoding, done) => done() });
   new console.Console(sink).log("%s", "text", 1, [{ key: 0.5 }]);
-  process.stdout.write("");
+  // On a descriptor of its own: a stream makes its pipe non-blocking, and a large fs.writeSync(1) would then fail.
+  const pipe = new (require("node:net").Socket)({ fd: fs.openSync("/dev/stdout", "w"), readable: false });
+  pipe.write("");
+  pipe.destroy();
+
+  // The program's clocks leave out the wait.
+  const clock = Object.getPrototypeOf(performance);
+  const [sinceStart, uptime, origin] = [clock.now, process.uptime, performance.timeOrigin];
+  const readyAt = performance.now();
+  let waitedMs = 0;
+  clock.now = function now() {
+    return sinceStart.call(this) - waitedMs;
+  };
+  process.uptime = () => uptime() - waitedMs / 1000;
+  Object.defineProperty(clock, "timeOrigin", { get: () => origin + waitedMs });
 
   const message = Buffer.allocUnsafeSlow(128 * 1024);
   fs.writeSync(CONTROL, "ready");
   const length = fs.readSync(CONTROL, message);
+  waitedMs = performance.now() - readyAt;
   fs.closeSync(CONTROL);
   const [, , ...args] = message.toString("utf8", 0, length).split("\0");
   process.argv = process.argv.concat(args);

@@ -41,7 +41,8 @@ class Interpreter:
         self.own_bytes = _private_bytes()
         names = list(sys.modules)
         del sys.path[0]
-        self._preloaded = Preloaded(preload, at_start=set(names[: names.index("inside")]))
+        at_start = set(names[: names.index("inside")]) - {"linecache"}  # which `-c` loads from 3.13 on
+        self._preloaded = Preloaded(preload, at_start)
         sys.meta_path.insert(0, self._preloaded)
         sys.path.insert(0, "/workspace")
         for folder in [folder for folder in sys.path_importer_cache if folder.startswith("/proc/")]:
@@ -49,7 +50,7 @@ class Interpreter:
         main = vars(sys.modules["__main__"])
         for name in [name for name in main if not name.startswith("__")]:
             del main[name]
-        self._shutdown = Shutdown()
+        self._shutdown = Shutdown(self._preloaded.let_go)
         gc.collect()
         for _ in range(12):
             self._rehearse()  # fills the interpreter's caches once, and not in every jail
@@ -59,6 +60,10 @@ class Interpreter:
         if rehearse:
             self._rehearse()
         self._shutdown.get_ready(rehearse)
+        # Our frames hold the first `__main__` to the end, and the script's globals would never be freed.
+        main = type(sys)("__main__")
+        vars(main).update(vars(sys.modules["__main__"]))
+        sys.modules["__main__"] = main
 
     def _rehearse(self) -> None:
         """Pay now, while the jail waits, for the pages that any script will touch."""

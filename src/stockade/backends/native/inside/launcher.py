@@ -14,7 +14,10 @@ import os
 from . import linux, lockdown, messages, rootfs, template
 from .plans import TemplatePlan
 
-_BOOT = "import sys; sys.path.insert(0, '/proc/self/fd/{}'); import inside.template; inside.template.resume({}, {})"
+_BOOT = (
+    "import sys; sys.version_info < (3, 11) and sys.exit('a Python before 3.11 needs STOCKADE_WARM=false'); "
+    "sys.path.insert(0, '/proc/self/fd/{}'); import inside.template; inside.template.resume({}, {})"
+)
 
 
 def main(link_fd: int, lifeline_fd: int) -> None:

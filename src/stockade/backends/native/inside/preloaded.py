@@ -6,14 +6,17 @@ So the program sees the modules that a fresh interpreter would have, and a file 
 from __future__ import annotations
 
 import builtins
-import os
 import sys
 from _frozen_importlib import ModuleSpec
+from posix import listdir
+from sys import _getframe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
+
+__builtins__ = dict(vars(builtins))  # the script may replace any of them
 
 
 class Preloaded:
@@ -36,7 +39,7 @@ class Preloaded:
         # A reload, a second import after removal, and `importlib.util.find_spec` are all left to the real finders.
         if name not in self._modules or name in self._given or target is not None:
             return None
-        if sys._getframe(2).f_code.co_name != "_find_and_load_unlocked" or not self._usable(name):
+        if _getframe(2).f_code.co_name != "_find_and_load_unlocked" or not self._usable(name):
             return None
         return ModuleSpec(name, self)  # type: ignore[arg-type]
 
@@ -60,6 +63,11 @@ class Preloaded:
             self._detach(name)
         self._given.clear()
 
+    def let_go(self) -> None:
+        """At exit, so that the interpreter frees the modules in its usual order."""
+        self._modules.clear()
+        self._needs.clear()
+
     def _detach(self, name: str) -> bool:
         """Take a submodule off its package, unless importing the package brings it anyway."""
         package, _, attribute = name.rpartition(".")
@@ -76,10 +84,12 @@ class Preloaded:
         for other, module in modules.items():
             if sys.modules.get(other, module) is not module:
                 return False
+        if not self._known_path.issubset(sys.path):
+            return False
         for folder in sys.path:
             if folder not in self._known_path:
                 try:
-                    entries = os.listdir(folder or ".")
+                    entries = listdir(folder or ".")
                 except NotADirectoryError:
                     return False
                 except OSError:

@@ -7,17 +7,26 @@ do nothing visible: no thread to wait for, no exit handler, no finalizer and not
 from __future__ import annotations
 
 import atexit
+import builtins
 import gc
-import os
 import sys
 from _signal import SIGINT  # type: ignore[import-not-found]
 from _weakref import CallableProxyType, ProxyType, ReferenceType
+from posix import getpid
 
 from . import linux
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+__builtins__ = dict(vars(builtins))  # the script may replace any of them
 
 # Listing more objects than this could itself take a run over its memory limit.
 _MOST_NEW_BLOCKS = 50_000
 _PROGRAM_PID = 2
+
+_at_exit, _unfreeze = atexit.register, gc.unfreeze
 
 
 class _Witness:
@@ -25,9 +34,12 @@ class _Witness:
 
 
 class Shutdown:
-    def __init__(self) -> None:
+    def __init__(self, let_go: Callable[[], None]) -> None:
+        """`let_go` drops the template's hold on objects that the script can reach."""
+        self._let_go = let_go
         self._preloaded_handlers = atexit._ncallbacks()
-        self._streams = sys.stdout, sys.stderr
+        # Weakly, because a stream writes what finalizers have printed only when it is freed.
+        self._streams = ReferenceType(sys.stdout), ReferenceType(sys.stderr)
         self._most_blocks = sys.getallocatedblocks() + _MOST_NEW_BLOCKS
         self._watch_system_exit()
 
@@ -42,8 +54,9 @@ class Shutdown:
         """Called when the script has returned or raised. Gives the exit code, if it comes back at all."""
         if failed and sys.last_type is KeyboardInterrupt:
             linux.raise_at_exit(SIGINT)
+            self._end(None)
         else:
-            self._try_shortcut(1 if failed else 0)
+            self._end(1 if failed else 0)
         return 1 if failed else 0
 
     def _watch_system_exit(self) -> None:
@@ -53,31 +66,45 @@ class Shutdown:
 
         def code(error: SystemExit) -> object:
             value = member.__get__(error)
-            if frame().f_back is None and (value is None or (type(value) is int and 0 <= value < 256)):
-                self._try_shortcut(value or 0)
+            try:
+                is_exiting = frame().f_back is None
+            except Exception:  # the script's audit hook has refused
+                is_exiting = False
+            if is_exiting:
+                linux.PyThreadState_EnterTracing(linux.MAIN_THREAD_STATE)
+                self._end(0 if value is None else value)
+                linux.PyThreadState_LeaveTracing(linux.MAIN_THREAD_STATE)
             return value
 
         members["code"] = property(code, member.__set__, member.__delete__)
         linux.type_modified(SystemExit)
 
-    def _try_shortcut(self, code: int) -> None:
+    def _end(self, code: object) -> None:
         try:
-            if self._has_work():
-                return
-            atexit._run_exitfuncs()
-            if self._has_finalizers():
-                return
+            if type(code) is int and 0 <= code < 256:
+                self._try_shortcut(code)
+        except Exception:  # the script may have replaced anything that the shortcut uses
+            pass
+        # The last collection must see the template's objects too: they may be all that holds one of the script's.
+        _at_exit(_unfreeze)
+        _at_exit(self._let_go)
+
+    def _try_shortcut(self, code: int) -> None:
+        if self._has_work():
+            return
+        atexit._run_exitfuncs()
+        if not self._has_finalizers():
             sys.stdout.flush()
             sys.stderr.flush()
-        except Exception:  # the script may have replaced anything that is used above
-            return
-        linux.announce_exit(code)
+            linux.announce_exit(code)
 
     def _has_work(self) -> bool:
         return bool(
-            os.getpid() != _PROGRAM_PID
+            getpid() != _PROGRAM_PID
             or atexit._ncallbacks() != self._preloaded_handlers
-            or (sys.stdout, sys.stderr) != self._streams
+            or sys.stdout is not self._streams[0]()
+            or sys.stderr is not self._streams[1]()
+            or "_ctypes" in sys.modules  # the C library has exit handlers of its own
             or len(sys._current_frames()) > 1
             or getattr(sys.modules.get("threading"), "_threading_atexits", None)
             or sys.getallocatedblocks() > self._most_blocks
@@ -88,14 +115,19 @@ class Shutdown:
         kinds = set(map(type, objects))
         if _Witness not in kinds or ProxyType in kinds or CallableProxyType in kinds:
             return True
-        suspects = {kind for kind in kinds if hasattr(kind, "__del__") or issubclass(kind, ReferenceType)}
+        suspects = {kind for kind in kinds if _has_del(kind) or issubclass(kind, ReferenceType)}
         return any(_acts_when_freed(thing) for thing in objects if type(thing) in suspects) if suspects else False
+
+
+def _has_del(kind: type) -> bool:
+    """`hasattr` would call a metaclass's `__getattr__`."""
+    return any("__del__" in vars(base) for base in kind.__mro__)
 
 
 def _acts_when_freed(thing: object) -> bool:
     if type(thing).__module__ == "_io":
         return not thing.closed  # type: ignore[attr-defined]
-    if isinstance(thing, ReferenceType) and not hasattr(thing, "__del__"):
+    if isinstance(thing, ReferenceType) and not _has_del(type(thing)):
         # `_destroy` is how an abstract class keeps its cache tidy.
         return thing.__callback__ is not None and thing.__callback__.__name__ != "_destroy"
     return True

@@ -1,0 +1,77 @@
+"""A program cannot tell a Node that was started ahead from `node main.js`."""
+
+# ruff: noqa: E501
+
+import pytest
+
+from stockade import Limits
+
+CASES = {
+    "main module": "console.log(require.main === module, module.id, __filename, Object.keys(require.cache), module.children)",
+    "argv": "console.log(process.argv, process.execArgv, process.argv0, process.cwd(), process.pid)",
+    "environment": "console.log(process.env)",
+    "globals": "console.log(Object.getOwnPropertyNames(globalThis))",
+    "listeners": "console.log(process.eventNames().map(String), process.stdout.bytesWritten)",
+    "heap limit": "console.log(require('v8').getHeapStatistics().heap_size_limit)",
+    "uncaught error": "function f() { null.x }\nf()",
+    "stack": "console.log(new Error('here').stack)",
+    "syntax error": "let x = (",
+    "missing module": "require('absent')",
+    "rejection": "Promise.reject(new Error('no'))",
+    "thrown string": "throw 'text'",
+    "stack overflow": "try { (function f() { f() })() } catch (e) { console.log(e.message) }",
+    "exit": "console.log(1); process.exit(3)",
+    "exit code": "process.exitCode = 4; process.on('exit', c => console.log(c)); process.on('beforeExit', console.log)",
+    "signal": "process.kill(process.pid, 'SIGTERM'); setTimeout(() => {}, 3000)",
+    "order of tasks": "setImmediate(() => console.log(4)); Promise.resolve().then(() => console.log(3)); process.nextTick(() => console.log(2)); console.log(1)",
+    "a timer takes its full time": "const t = Date.now(); setTimeout(() => console.log(Date.now() - t >= 48), 50)",
+    "module syntax": "import fs from 'node:fs'; console.log(await fs.promises.readdir('.'), import.meta.url)",
+    "large output": "process.stdout.write('x'.repeat(300000))",
+    "large output without the stream": "require('fs').writeFileSync(1, 'x'.repeat(400000))",
+    "stdout stays blocking until it is used": "console.log(require('fs').readFileSync('/proc/self/fdinfo/1', 'utf8').match(/flags.*/)[0])",
+    "closed stdout": "require('fs').closeSync(1); console.error('on')",
+    "worker": "const w = require('worker_threads'); w.isMainThread ? new w.Worker(__filename) : console.log('worker')",
+    "forked child": "process.send ? console.log(process.execArgv) : require('child_process').fork(__filename)",
+    "BOM and CRLF": "\ufeffconsole.log(1)\r\nnull.x\r\n",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_warm_equals_cold(same, name):
+    same(CASES[name], "javascript")
+
+
+def test_arguments_stdin_and_files(same):
+    code = "console.log(process.argv.slice(2), require('fs').readFileSync(0, 'utf8'), require('./lib'))"
+    result = same(code, "js", args=["é", "", "--version"], stdin="in", files={"lib.js": "module.exports = 5"})
+    assert result.stdout == "[ 'é', '', '--version' ] in 5\n"
+
+
+def test_a_package_file_that_is_sent_is_heeded(box):
+    assert (
+        box.run("console.log(typeof require)", "js", files={"package.json": '{"type": "module"}'}).stdout
+        == "undefined\n"
+    )
+
+
+def test_a_package_that_is_sent_is_found(same):
+    assert same("console.log(require('p'))", "js", files={"node_modules/p/index.js": "module.exports = 1"}).ok
+
+
+def test_the_clock_starts_with_the_program(box):
+    """Judged programs stop their search when `process.uptime()` nears the time limit."""
+    box.run("1", "js")
+    box.run("sleep 2.5", "bash")
+    result = box.run("console.log(process.uptime() * 1000, performance.now())", "js")
+    assert result.warm
+    assert max(map(float, result.stdout.split())) < result.wall_time_ms + 1500
+
+
+def test_random_numbers_differ_between_runs(box):
+    assert len({result.stdout for result in box.map(["console.log(Math.random())"] * 4, language="js")}) == 4
+
+
+def test_the_heap_limit_is_a_memory_verdict(box, cold_box):
+    code = "const a = []; for (let i = 0; i < 3e6; i++) a.push({i, s: 'x' + i})"
+    limits = Limits(memory_bytes=48 << 20, wall_time_ms=30_000)
+    assert {each.run(code, "js", limits=limits).status for each in (box, cold_box)} == {"MEMORY_LIMIT_EXCEEDED"}
