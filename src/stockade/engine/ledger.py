@@ -41,7 +41,9 @@ class Ledger:
     """Enter it, to hold its lock, around `others` and `publish`."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        # A socket's address holds about a hundred bytes, and the folder's name may be longer.
+        self._folder = os.open(os.path.dirname(path), os.O_PATH)
+        self._path = f"/proc/self/fd/{self._folder}/{os.path.basename(path)}"
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         os.ftruncate(self._fd, _SIZE)
         self._map = mmap.mmap(self._fd, _SIZE)
@@ -102,6 +104,7 @@ class Ledger:
         self.doorbell.close()
         self._map.close()
         os.close(self._fd)
+        os.close(self._folder)
 
     def _rows_used(self) -> int:
         return int(_ROWS_USED.unpack_from(self._map)[0])

@@ -8,7 +8,7 @@ from stockade.library.line import Line
 from stockade.model.errors import InvalidRequest, SupervisorLost
 from stockade.model.request import Request
 from stockade.model.result import Result, internal_error
-from stockade.model.runner import RequestLike, to_request
+from stockade.model.runner import RequestLike, numbered, to_request
 from stockade.supervisor import wire
 from stockade.supervisor.process import SupervisorProcess
 
@@ -19,7 +19,7 @@ _MOST_AHEAD = 1024
 class Batch:
     def __init__(self, supervisor: SupervisorProcess, requests: Iterable[RequestLike], options: dict[str, Any]) -> None:
         self._supervisor = supervisor
-        self._source = enumerate(requests)
+        self._source = numbered(requests)
         self._options = options
         self._running: dict[int, Request] = {}
         self._finished: dict[int, Result | InvalidRequest] = {}

@@ -7,13 +7,13 @@ from typing import Any
 from stockade.model.errors import InvalidRequest
 from stockade.model.request import Request
 from stockade.model.result import Result
-from stockade.model.runner import RequestLike, to_request
+from stockade.model.runner import RequestLike, numbered, to_request
 
 
 async def in_order(
     run: Callable[[Request], Awaitable[Result]], requests: Iterable[RequestLike], options: dict[str, Any], window: int
 ) -> list[Result]:
-    source = enumerate(requests)
+    source = numbered(requests)
     results: dict[int, Result] = {}
 
     async def work() -> None:

@@ -1,6 +1,7 @@
 """The blocking interface."""
 
 import contextlib
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, Self, TypeVar
 
@@ -30,6 +31,11 @@ class Sandbox:
         self.settings = settings or load_settings(**overrides)
         self._supervisor = SupervisorProcess(self.settings)
         self._idle: list[Line] = []
+        weakref.finalize(self, _close_all, self._idle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that `pool.map(box.run, codes)` works. Each worker gets one sandbox with these settings."""
+        return _shared_with, (self.settings,)
 
     def __enter__(self) -> Self:
         return self
@@ -62,8 +68,9 @@ class Sandbox:
 
     def close(self) -> None:
         """Stop what still runs, and return when every jail is gone."""
-        while self._idle:
-            self._idle.pop().close()
+        for key in [key for key, shared in list(_shared.items()) if shared is self]:
+            _shared.pop(key, None)
+        _close_all(self._idle)
         self._supervisor.close()
 
     def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]", stdin: BinaryIO | None = None) -> T:
@@ -89,7 +96,17 @@ class Sandbox:
         return payload
 
 
-_shared: dict[None, Sandbox] = {}
+_shared: dict[bytes | None, Sandbox] = {}
+
+
+def _close_all(lines: list[Line]) -> None:
+    with contextlib.suppress(IndexError):  # not a test for emptiness, which another thread could outrun
+        while True:
+            lines.pop().close()
+
+
+def _shared_with(settings: Settings) -> Sandbox:
+    return _shared.setdefault(msgspec.msgpack.encode(settings), Sandbox(settings))
 
 
 def run(code: Content | Request, language: str | None = None, **options: Any) -> Result:

@@ -21,6 +21,13 @@ class Runner(Protocol):
     def languages(self) -> list[LanguageInfo]: ...
 
 
+def numbered(requests: Iterable[RequestLike]) -> Iterator[tuple[int, RequestLike]]:
+    """One program in place of many would run as one for each of its letters."""
+    if isinstance(requests, str | bytes | Mapping | Request):
+        raise InvalidRequest(f"requests must be a list or an iterator, not one {type(requests).__name__}")
+    return enumerate(requests)
+
+
 def to_request(given: RequestLike, language: str | None = None, **options: Any) -> Request:
     """Make a request of source code or of a dict of fields. The options fill in what it leaves out."""
     if language is not None:
@@ -28,7 +35,10 @@ def to_request(given: RequestLike, language: str | None = None, **options: Any) 
     if isinstance(given, str | bytes):
         return Request(given, **options)
     if isinstance(given, Mapping):
-        return Request(**{**options, **given})
+        try:
+            return Request(**{**options, **given})
+        except TypeError as error:
+            raise InvalidRequest(f"these are not the fields of a Request: {error}") from None
     if not isinstance(given, Request):
         raise InvalidRequest(f"code must be str, bytes or a Request, not {type(given).__name__}")
     if options:
