@@ -49,7 +49,8 @@ class Sleeper:
 
     def wake(self):
         for process in self.processes():
-            process.send_signal(signal.SIGUSR1)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGUSR1)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-__builtins__ = dict(vars(builtins))  # the script may replace any of them
+globals()["__builtins__"] = dict(vars(builtins))  # the script may replace any of them
 
 
 class Preloaded:

@@ -20,7 +20,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-__builtins__ = dict(vars(builtins))  # the script may replace any of them
+globals()["__builtins__"] = dict(vars(builtins))  # the script may replace any of them
 
 # Listing more objects than this could itself take a run over its memory limit.
 _MOST_NEW_BLOCKS = 50_000
