@@ -1,4 +1,4 @@
-"""CPython's own tests have the same outcomes warm and cold. docs/warm-start.md explains each difference."""
+"""CPython's own tests have the same outcomes warm and cold. docs/warm-start.md lists them."""
 
 import importlib.util
 import json
@@ -14,7 +14,6 @@ MODULES = """
     math module operator pkgutil posixpath raise random re runpy scope string sys sys_setprofile sys_settrace
     super traceback types typing warnings weakref weakset with
 """.split()  # noqa: SIM905
-DIFFERENCES = {}
 LIMITS = Limits(wall_time_ms=200_000, cpu_time_ms=60_000, memory_bytes=1 << 30)
 RUNNER = """
 import json, sys, unittest
@@ -44,4 +43,4 @@ def test_the_same_tests_pass(box, cold_box, module):
     (was_warm, warm), (_, cold) = _passed(box, module), _passed(cold_box, module)
     assert was_warm
     assert cold
-    assert {name.rpartition(".")[2] for name in warm ^ cold} <= DIFFERENCES.get(module, set())
+    assert warm == cold

@@ -70,6 +70,7 @@ class Pool(Generic[J]):
 
     def tidy(self, is_stale: Callable[[J], bool]) -> None:
         """Replace stale jails, and shrink the shelves that a burst has left deep."""
+        self._make_room()  # shelves that had takers may have gone over
         for spec, shelf in self._shelves.items():
             if time.monotonic() - shelf.last_short > _CALM_S:
                 shelf.depth = min(shelf.depth, _USUAL_DEPTH)

@@ -14,10 +14,19 @@ if (require("node:worker_threads").isMainThread) {
   // Load now what a first console.log would.
   const sink = new (require("node:stream").Writable)({ write: (chunk, encoding, done) => done() });
   new console.Console(sink).log("%s", "text", 1, [{ key: 0.5 }]);
-  // On a descriptor of its own: a stream makes its pipe non-blocking, and a large fs.writeSync(1) would then fail.
-  const pipe = new (require("node:net").Socket)({ fd: fs.openSync("/dev/stdout", "w"), readable: false });
-  pipe.write("");
-  pipe.destroy();
+  process.stdout.write("");
+
+  // Making a stream turns its pipe non-blocking. A large fs.writeSync relies on that not happening before first use.
+  for (const name of ["stdout", "stderr"]) {
+    const [stream, property] = [process[name], Object.getOwnPropertyDescriptor(process, name)];
+    stream._handle.setBlocking(true);
+    const get = () => {
+      stream._handle.setBlocking(false);
+      Object.defineProperty(process, name, property);
+      return stream;
+    };
+    Object.defineProperty(process, name, { ...property, get });
+  }
 
   // The program's clocks leave out the wait.
   const clock = Object.getPrototypeOf(performance);

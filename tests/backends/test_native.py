@@ -1,0 +1,105 @@
+"""The Jail seam, used as the engine uses it."""
+
+import asyncio
+import os
+import socket
+
+import pytest
+
+from stockade.backends.native import template
+from stockade.backends.native.backend import NativeBackend
+from stockade.backends.protocol import JailSpec, Toolchain
+from stockade.cli.setup import command_settings
+
+
+def _spec(**fields):
+    limits = {"memory_bytes": 64 << 20, "cpu_cores": 1, "pids": 8, "open_files": 32, "disk_bytes": 1 << 20}
+    return JailSpec(toolchain=Toolchain(), **limits, **fields)
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    def run(play):
+        async def main():
+            backend = NativeBackend(command_settings(), str(tmp_path))
+            try:
+                await asyncio.wait_for(play(backend), 120)
+            finally:
+                await asyncio.wait_for(backend.close(), 60)
+
+        asyncio.run(main())
+
+    return run
+
+
+def _start(jail, script):
+    output = asyncio.Queue()
+    jail.start(["/bin/bash", "-c", script], {}, lambda stream, data: output.put_nowait(data))
+    return output
+
+
+def test_streams_are_live_and_the_channel_goes_both_ways(scenario):
+    async def play(backend):
+        jail, loop = await backend.jail(_spec(channel=True)), asyncio.get_running_loop()
+        output = _start(jail, "read a; echo $a; read b <&3; echo $a$b >&3; exit 5")
+        jail.stdin.write(b"in\n")
+        assert await output.get() == b"in\n"
+        with socket.socket(fileno=os.dup(jail.channel)) as channel:
+            channel.setblocking(False)
+            channel.send(b"side\n")
+            assert await loop.sock_recv(channel, 99) == b"inside\n"
+        assert (await jail.ended).exit_code == 5
+        jail.close()
+
+    scenario(play)
+
+
+@pytest.mark.parametrize("end", ["thaw", "kill", "close"])
+def test_a_frozen_jail_does_nothing_until_it_is_thawed_and_can_be_ended(scenario, end):
+    async def play(backend):
+        jail = await backend.jail(_spec(freezable=True))
+        output = _start(jail, "echo ready; read a; echo $a")
+        await output.get()
+        jail.freeze(True)
+        await asyncio.sleep(0.05)
+        jail.stdin.write(b"late\n")
+        await asyncio.sleep(0.2)
+        assert output.empty()
+        {"thaw": lambda: jail.freeze(False), "kill": jail.kill, "close": jail.close}[end]()
+        ending = await jail.ended
+        assert (ending.exit_code, ending.signal) == ((0, None) if end == "thaw" else (None, 9))
+        jail.close()
+
+    scenario(play)
+
+
+def test_a_command_that_cannot_start_is_our_failure(scenario):
+    async def play(backend):
+        jail = await backend.jail(_spec())
+        jail.start(["/absent"], {}, lambda stream, data: None)
+        assert "No such file" in (await jail.ended).failure
+        jail.close()
+
+    scenario(play)
+
+
+def test_a_worn_template_is_replaced_while_its_last_jail_runs_on(scenario, monkeypatch):
+    monkeypatch.setattr(template, "_MOST_JAILS", 5)
+
+    async def play(backend):
+        oldest = await backend.jail(_spec())
+        _start(oldest, "read")
+        used = {oldest.template}
+        while len(used) < 3:
+            jail = await backend.jail(_spec())
+            _start(jail, "exit 4")
+            assert (await jail.ended).exit_code == 4
+            used.add(jail.template)
+            jail.close()
+        assert oldest.template.retired
+        oldest.stdin.write(b"\n")
+        assert (await oldest.ended).exit_code == 0
+        oldest.close()
+        await oldest.template.gone
+
+    scenario(play)

@@ -1,0 +1,84 @@
+import http.client
+import json
+import signal
+import socket
+import subprocess
+
+import httpx
+import psutil
+import pytest
+
+from stockade import Sandbox
+from tests import footprint
+from tests.apart import Sleeper, own_server, sleeping
+from tests.serving import STOCKADE
+from tests.waiting import wait_until
+
+PATIENT = {"wall_time_ms": 120_000}
+
+
+def _is_listening(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", httpx.URL(server.url).port)) == 0
+
+
+def _supervisor(server):
+    return next(child for child in psutil.Process(server.process.pid).children() if footprint.templates(child))
+
+
+def test_a_run_is_stopped_when_its_caller_has_gone():
+    with own_server(STOCKADE_SLOTS="1") as server:
+        sleeper, caller = Sleeper(), http.client.HTTPConnection(server.url.removeprefix("http://"))
+        caller.request(
+            "POST", "/api/v1/execute", json.dumps({"language": "py", "code": sleeper.code, "limits": PATIENT})
+        )
+        sleeper.wait_for_start()
+        caller.close()
+        sleeper.wait_for_end()
+        assert server.execute("print(1)")["stdout"] == "1\n"
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_drains_the_runs_and_leaves_nothing(number):
+    with own_server() as server, sleeping(lambda code: server.execute(code, limits=PATIENT)) as (sleeper, run):
+        supervisor = _supervisor(server)
+        processes = footprint.family(supervisor)
+        server.process.send_signal(number)
+        wait_until(lambda: not _is_listening(server))
+        sleeper.wake()
+        assert (run.result()["stdout"], server.process.wait(60)) == ("woken\n", 0)
+        assert (footprint.living(processes), footprint.cgroups_of(supervisor.pid)) == ([], [])
+
+
+@pytest.mark.parametrize("with_its_supervisor", [False, True])
+def test_nothing_is_left_after_kill_9(with_its_supervisor):
+    mounts = footprint.mounts()
+    with own_server() as server, sleeping(lambda code: server.execute(code, limits=PATIENT)):
+        supervisor = _supervisor(server)
+        processes = footprint.family(supervisor)
+        assert footprint.cgroups_of(supervisor.pid)
+        if with_its_supervisor:
+            supervisor.kill()
+        server.process.kill()
+        wait_until(lambda: not footprint.living(processes))
+    if with_its_supervisor:
+        with Sandbox() as next_start:
+            next_start.run("")
+    assert (footprint.cgroups_of(supervisor.pid), footprint.mounts() - mounts) == ([], set())
+
+
+def test_the_server_outlives_its_supervisor():
+    with own_server() as server, sleeping(lambda code: server.execute(code, limits=PATIENT)) as (_, run):
+        _supervisor(server).kill()
+        assert run.result()["status"] == "INTERNAL_ERROR"
+        assert server.execute("print(1)")["stdout"] == "1\n"
+        assert server.http.get("/readyz").status_code == 200
+
+
+def test_a_port_that_is_taken_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        done = subprocess.run([*STOCKADE, "serve", "--port", port], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 125
+    assert f"cannot listen on 127.0.0.1:{port}" in done.stderr
