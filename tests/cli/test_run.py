@@ -12,10 +12,11 @@ from tests.serving import STOCKADE
 PRINTS_45 = {"py": "x = 45\n\nprint(x)\n", "js": "let x = 45\n\nconsole.log(x)\n", "sh": "x=45\n\necho $x\n"}
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
 @pytest.mark.parametrize("extension", PRINTS_45)
-def test_a_file_from_a_windows_editor_runs_in_the_language_of_its_extension(cli, tmp_path, extension):
+def test_a_file_from_any_editor_runs_in_the_language_of_its_extension(cli, tmp_path, extension, newline):
     name = f"My Program.{extension.upper()}"
-    (tmp_path / name).write_text(PRINTS_45[extension], encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / name).write_text(PRINTS_45[extension], encoding="utf-8-sig", newline=newline)
     done = cli("run", name)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"45\n", b"")
 

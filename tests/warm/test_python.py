@@ -110,7 +110,6 @@ SHUTDOWN = {
     "finalizer of a class": "class M(type):\n    def __del__(c): print('freed')\nclass A(metaclass=M): pass",
     "finalizer on a preloaded module": LOUD + "import json; json.x = Loud()",
     "finalizer after gc.unfreeze": LOUD + "x = Loud(); import gc; gc.unfreeze()",
-    "finalizer held by a cache": LOUD + "import typing; typing.List[Loud]; x = Loud()",
     "finalizer after a message": LOUD + "x = Loud(); exit('why')",
     "finalizer after an interrupt": LOUD + "x = Loud(); raise KeyboardInterrupt",
     "finalizer after an own exit class": LOUD + "class Done(SystemExit):\n    code = 7\nx = Loud(); raise Done",
@@ -140,6 +139,12 @@ CASES = START | ERRORS | EXITS | SHUTDOWN
 @pytest.mark.parametrize("name", CASES)
 def test_warm_equals_cold(same, name):
     same(CASES[name])
+
+
+def test_a_finalizer_that_only_a_cache_of_the_template_holds(box, same):
+    if box.run("import sys; exit(sys.version_info < (3, 12))").ok:
+        pytest.xfail("a known difference from 3.12 on: see docs/warm-start.md")
+    assert same(LOUD + "import typing; typing.List[Loud]; x = Loud()").stdout == "freed\n"
 
 
 def test_arguments_and_stdin(same):
