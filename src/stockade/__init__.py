@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from stockade.model.errors import Busy, HostError, InvalidRequest, InvalidSettings, StockadeError
     from stockade.model.language import LanguageInfo
     from stockade.model.limits import Limits
+    from stockade.model.program import Program
     from stockade.model.request import Request
-    from stockade.model.result import Result, SecurityEvent, Status
+    from stockade.model.result import Compilation, File, Result, SecurityEvent, Status
     from stockade.model.runner import Runner
 
 __version__ = "0.1.0"
@@ -18,11 +19,14 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncSandbox",
     "Busy",
+    "Compilation",
+    "File",
     "HostError",
     "InvalidRequest",
     "InvalidSettings",
     "LanguageInfo",
     "Limits",
+    "Program",
     "Request",
     "Result",
     "Runner",
@@ -41,6 +45,7 @@ _MODULES = (
     "model.result",
     "model.language",
     "model.runner",
+    "model.program",
     "library.sandbox",
     "library.async_sandbox",
 )

@@ -100,7 +100,7 @@ def test_inodes_run_out(probe):
 
 
 def test_open_files_stop_at_the_limit(probe):
-    assert 20 < int(probe.says("open", open_files=64)) < 64
+    assert 150 < int(probe.says("open", open_files=200)) < 200
 
 
 def test_the_program_cannot_raise_its_limits(python):

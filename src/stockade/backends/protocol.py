@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ WORKSPACE = "/workspace"
 STDOUT, STDERR = 1, 2
 
 Pairs = tuple[tuple[str, str], ...]
+OnExec = Literal["allow", "violation", "error"]
 OutputHandler = Callable[[int, bytes], None]
 
 
@@ -19,10 +20,12 @@ class Toolchain(Struct, frozen=True, kw_only=True, cache_hash=True):
     """What a jail needs in its root beyond the system's own folders. All of it is read-only."""
 
     paths: Pairs = ()  # where each is in the jail, and where on the host
+    shared: Pairs = ()  # likewise, for folders of our own that may gain files while jails see them
     hidden: tuple[str, ...] = ()  # folders below those paths that are shown empty
     files: Pairs = ()  # path and text
     links: Pairs = ()  # path and target
     probed_sockets: tuple[str, ...] = ()  # families that get an error and not a verdict
+    stamp: str = ""  # changes when what lies behind the paths does
 
 
 class Forked(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -30,6 +33,7 @@ class Forked(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     python: str
     preload: tuple[str, ...]
+    heavy: tuple[str, ...] = ()  # loaded if they are installed, and counted towards the jail's memory
     env: Pairs
 
 
@@ -50,8 +54,10 @@ class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
     pids: int
     open_files: int
     disk_bytes: int
+    on_exec: OnExec = "allow"  # what starting a second program leads to
     channel: bool = False  # the program gets a stream socket as descriptor 3
     freezable: bool = False
+    once: bool = False  # no other like it is expected, so nothing is kept waiting
 
 
 class Usage(Struct, frozen=True):
@@ -76,6 +82,15 @@ class Ending(Struct, frozen=True, kw_only=True):
 
 class JailFailed(Exception):
     """One jail could not be made or started. The next may well be."""
+
+
+class Unsuitable(Exception):
+    """This spec's warm start cannot work here. A plainer one may."""
+
+
+class Collected(NamedTuple):
+    files: dict[str, bytes]
+    complete: bool
 
 
 class Input(Protocol):
@@ -108,6 +123,9 @@ class Jail(Protocol):
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OutputHandler) -> None:
         """Start the program. A warm jail gets the script and its arguments, without the interpreter."""
+
+    async def collect(self, globs: Sequence[str], most_files: int, most_bytes: int) -> Collected:
+        """The regular files of the workspace that match, once the jail has ended or while it is frozen."""
 
     def usage(self) -> Usage: ...
 

@@ -14,6 +14,7 @@ COMMANDS = {
     "keys": "create, list and revoke the service's keys",
     "audit": "list, export, verify and archive the service's audit trail",
     "languages": "list the languages, and say which can run here",
+    "packages": "install the packages that programs may import",
     "doctor": "prove each layer of the jail, and say what this host lacks",
 }
 

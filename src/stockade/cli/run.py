@@ -8,18 +8,18 @@ from typing import get_args
 import msgspec
 
 from stockade.cli import FAILED
+from stockade.cli.program import read_program, write_files
 from stockade.cli.setup import command_settings
 from stockade.cli.units import add_limit_flags, limits_from
-from stockade.languages.catalog import Catalog
 from stockade.library.sandbox import Sandbox
 from stockade.model.documents import ResultDocument
-from stockade.model.errors import InvalidRequest
 from stockade.model.limits import Preset
+from stockade.model.request import Policy
 from stockade.model.result import Result, Status
-from stockade.settings import Settings
 
 # Where the jail stopped the program, the code that a shell would show for the nearest thing.
 _EXIT_CODES = {
+    Status.COMPILE_ERROR: 126,
     Status.TIMEOUT: 124,
     Status.INTERNAL_ERROR: FAILED,
     Status.MEMORY_LIMIT_EXCEEDED: 137,
@@ -29,9 +29,13 @@ _EXIT_CODES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "stockade run [options] FILE [-- ARG ...]"
-    parser.add_argument("file", metavar="FILE", help="the program, or - to read it from stdin")
+    parser.usage = "stockade run [options] FILE|DIR|- [-- ARG ...]"
+    parser.add_argument("file", metavar="FILE", help="the program, a folder that holds it, or - to read it from stdin")
     parser.add_argument("-l", "--language", help="by default from the file's extension, and python for -")
+    parser.add_argument("--entry", metavar="FILE", help="the file of the folder to run (default: main.*)")
+    parser.add_argument("--collect", action="append", metavar="GLOB", help="files to bring out, such as 'out/**'")
+    parser.add_argument("--into", default="stockade-out", metavar="DIR", help="where they go (default: %(default)s)")
+    parser.add_argument("--policy", choices=get_args(Policy))
     parser.add_argument("--preset", choices=get_args(Preset))
     parser.add_argument("-e", "--env", action="append", default=[], type=_variable, metavar="NAME=VALUE")
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
@@ -42,11 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     settings = command_settings(waiting_jails=0)
-    code = _read(options.file)
+    program = read_program(options.file, options.language, options.entry, settings)
     with Sandbox(settings) as box:
         result = box.run(
-            code,
-            options.language or _language_of(options.file, settings),
+            **program,
+            collect=options.collect,
+            policy=options.policy,
             stdin=sys.stdin.buffer if options.file != "-" and sys.stdin else None,
             args=options.args,
             env=dict(options.env),
@@ -58,6 +63,8 @@ def main(options: argparse.Namespace) -> int:
             sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
         else:
             _show(result)
+            for path in write_files(result.files, options.into):
+                print(f"stockade: wrote {str(path)!r}", file=sys.stderr)
     return _exit_code(result)
 
 
@@ -68,29 +75,17 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _read(path: str) -> bytes:
-    try:
-        with open(0 if path == "-" else path, "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
-
-
-def _language_of(path: str, settings: Settings) -> str:
-    if path == "-":
-        return "python"
-    if manifest := Catalog(settings.languages_dir).for_file(path):
-        return manifest.name
-    raise InvalidRequest(f"the extension of {path} names no language. Give one with --language")
-
-
 def _show(result: Result) -> None:
+    if result.compile and result.status is Status.COMPILE_ERROR:
+        sys.stderr.write(result.compile.stdout + result.compile.stderr)
     sys.stdout.buffer.write(result.stdout_bytes)
     sys.stdout.flush()
     sys.stderr.buffer.write(result.stderr_bytes)
     for stream, truncated in (("stdout", result.stdout_truncated), ("stderr", result.stderr_truncated)):
         if truncated:
             print(f"stockade: {stream} was cut short. Keep more with --output", file=sys.stderr)
+    if result.files_truncated:
+        print("stockade: some files were left behind: too many, too large or unreadable", file=sys.stderr)
     if result.status in _EXIT_CODES or result.signal:
         print(f"stockade: {result.status}: {result.reason}", file=sys.stderr)
 

@@ -1,20 +1,23 @@
 """Turns the facts of a run into its status and the reason for it."""
 
 import signal
+from collections.abc import Mapping, Sequence
 
 from stockade.engine.output import FLOOD_FACTOR
 from stockade.engine.step import Facts
 from stockade.engine.watchdog import Stop
 from stockade.model.limits import AppliedLimits
-from stockade.model.result import Status, our_fault
+from stockade.model.result import SecurityEvent, Status, our_fault
 
 
-def classify(facts: Facts, limits: AppliedLimits, heap_exhausted: str | None) -> tuple[Status, str | None]:
+def classify(
+    facts: Facts, limits: AppliedLimits, heap_exhausted: str | None, breaches: Sequence[SecurityEvent] = ()
+) -> tuple[Status, str | None]:
     ending, usage = facts.ending, facts.ending.usage
     # A program may have ended by itself in the instant before the watchdog's kill.
     stop = facts.stop if ending.signal == signal.SIGKILL else None
-    if ending.security_events:
-        return Status.SECURITY_VIOLATION, f"The program made a forbidden call: {ending.security_events[0].detail}."
+    if ending.security_events or breaches:
+        return Status.SECURITY_VIOLATION, breach_reason((ending.security_events or breaches)[0])
     if ending.failure:
         return Status.INTERNAL_ERROR, our_fault(ending.failure)
     if usage.starved_of_memory:
@@ -35,6 +38,31 @@ def classify(facts: Facts, limits: AppliedLimits, heap_exhausted: str | None) ->
     if ending.exit_code:
         return Status.RUNTIME_ERROR, f"The program exited with code {ending.exit_code}."
     return Status.SUCCESS, None
+
+
+def classify_compiler(facts: Facts, limits: AppliedLimits, most_bytes: int) -> tuple[Status, Status, str | None]:
+    """The compiler's own status, then the status and reason of the run that it was compiling for."""
+    own, reason = classify(facts, limits, None)
+    if own is Status.RUNTIME_ERROR:
+        return Status.COMPILE_ERROR, Status.COMPILE_ERROR, "The program does not compile."
+    if own is Status.SUCCESS and not facts.collected.complete:
+        return own, Status.COMPILE_ERROR, f"The compiled program is larger than {most_bytes} bytes."
+    passes_on = own in (Status.SUCCESS, Status.SECURITY_VIOLATION, Status.INTERNAL_ERROR)
+    return own, own if passes_on else Status.COMPILE_ERROR, reason and reason.replace("The program", "The compiler")
+
+
+def runtime_breaches(facts: Facts, signs: Mapping[str, str]) -> list[SecurityEvent]:
+    """The rules of the strict policy that the runtime itself enforces, known by the error that ended the program."""
+    failed = facts.ending.exit_code != 0
+    return [
+        SecurityEvent("policy", rule, sign) for rule, sign in signs.items() if failed and sign.encode() in facts.stderr
+    ]
+
+
+def breach_reason(event: SecurityEvent) -> str:
+    if event.kind == "policy":
+        return f"The program broke the strict policy's rule {event.name}: {event.detail}."
+    return f"The program made a forbidden call: {event.detail}."
 
 
 def signal_name(number: int) -> str:

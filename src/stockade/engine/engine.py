@@ -3,22 +3,28 @@
 import asyncio
 import contextlib
 import logging
-import math
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
 
-from stockade.backends.protocol import Backend, JailFailed
+from msgspec.structs import replace
+
+from stockade.backends.protocol import Backend, JailFailed, Unsuitable
 from stockade.engine.admission import Admission
-from stockade.engine.classify import classify, signal_name
-from stockade.engine.ledger import Load
-from stockade.engine.planner import Planner
-from stockade.engine.step import Facts, Step, run_step
+from stockade.engine.build_cache import Build, BuildCache
+from stockade.engine.builder import NOTHING_TO_BUILD, Builder
+from stockade.engine.outcome import outcome_of
+from stockade.engine.planner import Payload, Planner, payload_of
+from stockade.engine.recipe import Recipe
+from stockade.engine.step import Facts, Step
+from stockade.engine.turn import Turn
 from stockade.host.capacity import Capacity
 from stockade.languages.manifest import Manifest
-from stockade.model.errors import HostError, InvalidRequest
+from stockade.languages.placeholders import fill_argv
+from stockade.model.errors import HostError, InvalidRequest, InvalidSettings
 from stockade.model.language import LanguageInfo
 from stockade.model.request import DEFAULT_TENANT, Request
-from stockade.model.result import Result, internal_error
+from stockade.model.result import Result, Status, internal_error
 from stockade.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -28,7 +34,9 @@ class Engine:
     def __init__(
         self, settings: Settings, open_backend: Callable[[], Backend], capacity: Capacity, runtime_dir: str
     ) -> None:
+        self._settings = settings
         self._planner = Planner(settings, capacity.cpu_cores)
+        self._builder = Builder(BuildCache(f"{settings.data_folder}/cache/compiled", settings.compile_cache_bytes))
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)
         self._versions: dict[str, str] = {}
@@ -38,34 +46,22 @@ class Engine:
         self, request: Request, wait_s: float | None = None, live_stdin: AsyncIterator[bytes] | None = None
     ) -> Result:
         """Cancelling this stops the run."""
-        manifest, step = self._planner.plan(request, live_stdin)
+        manifest = self._planner.catalog.find(request.language)
+        turn = Turn(self._admission, self._backend, request.tenant, wait_s)
         try:
-            facts = await self._admit_and_run(request.tenant, step, wait_s)
+            recipe, payload, build = await self._get_ready(manifest, request, turn)
+            if build.status is not Status.SUCCESS or request.compile_only:
+                events = build.security_events
+                return self._result(
+                    request, recipe, build, status=build.status, reason=build.reason, security_events=events
+                )
+            step, facts = await self._first_that_works(
+                self._planner.steps(recipe, request, payload, build, live_stdin), turn
+            )
+            return self._result(request, recipe, build, **outcome_of(facts, step, recipe))
         except (JailFailed, OSError) as error:
             _log.warning("a jail failed: %s", error)
             return internal_error(request, str(error))
-        status, reason = classify(facts, step.limits, manifest.heap_exhausted)
-        ending = facts.ending
-        return Result(
-            tenant_id=request.tenant,
-            task_id=request.task_id,
-            language=manifest.name,
-            status=status,
-            reason=reason,
-            exit_code=ending.exit_code,
-            signal=signal_name(ending.signal) if ending.signal else None,
-            stdout_bytes=facts.stdout,
-            stderr_bytes=facts.stderr,
-            stdout_truncated=facts.stdout_truncated,
-            stderr_truncated=facts.stderr_truncated,
-            wall_time_ms=math.ceil(facts.wall_s * 1000),
-            cpu_time_user_ms=round(ending.usage.cpu_user_ns / 1e6),
-            cpu_time_system_ms=round(ending.usage.cpu_system_ns / 1e6),
-            peak_memory_bytes=ending.usage.peak_memory_bytes,
-            security_events=ending.security_events,
-            limits=step.limits,
-            warm=step.spec.warm is not None,
-        )
 
     async def warm_up(self) -> None:
         """Prove that a jail can be built, and leave some waiting for the languages that are cheap to keep warm."""
@@ -78,21 +74,49 @@ class Engine:
         self._warm = True
 
     async def languages(self) -> list[LanguageInfo]:
-        return [await self._describe(manifest) for manifest in self._planner.catalog.manifests.values()]
+        return await asyncio.gather(*map(self._describe, self._planner.catalog.manifests.values()))
 
     async def close(self) -> None:
         await self._backend.close()
         self._admission.close()
 
-    async def _admit_and_run(self, tenant: str, step: Step, wait_s: float | None) -> Facts:
-        load = Load(1, round(step.limits.cpu_cores * 1000), step.limits.memory_bytes)
-        with await self._admission.admit(tenant, load, wait_s) as slot:
-            return await run_step(self._backend, step, slot)
+    async def _get_ready(self, manifest: Manifest, request: Request, turn: Turn) -> tuple[Recipe, Payload, Build]:
+        strict = self._planner.is_strict(request)
+        version = await self._version(manifest) if strict and manifest.strict.flags_since else ""
+        recipe, payload = self._planner.recipe(manifest, request, version), payload_of(request, manifest)
+        if manifest.compile or (strict and manifest.strict.check):
+            return recipe, payload, await self._builder.build(recipe, request.tenant, payload, turn.run)
+        return recipe, payload, NOTHING_TO_BUILD
+
+    async def _first_that_works(self, steps: Iterator[Step], turn: Turn) -> tuple[Step, Facts]:
+        for step in steps:
+            try:
+                facts = await turn.run(step)
+            except Unsuitable as why:
+                _log.info("%s", why)
+                self._planner.unsuitable.add(step.spec)
+                continue
+            # A page of a preloaded package counts twice once the program has written to it, so such a jail may run
+            # out of memory where a plainer one would not. A run has no effects, and can be repeated.
+            if not (facts.ending.usage.out_of_memory and getattr(step.spec.warm, "heavy", None)):
+                return step, facts
+        raise JailFailed("there is no way to start the program")
+
+    def _result(self, request: Request, recipe: Recipe, build: Build, **outcome: Any) -> Result:
+        return Result(
+            tenant_id=request.tenant,
+            task_id=request.task_id,
+            language=recipe.manifest.name,
+            compile=build.report,
+            limits=recipe.run.limits,
+            backend=self._settings.backend,
+            **outcome,
+        )
 
     async def _describe(self, manifest: Manifest) -> LanguageInfo:
         try:
-            version, problem = await self._version(manifest.name), None
-        except (InvalidRequest, HostError, JailFailed) as error:
+            version, problem = await self._version(manifest), None
+        except (InvalidRequest, InvalidSettings, HostError, JailFailed) as error:
             version, problem = None, str(error)
         return LanguageInfo(
             name=manifest.name,
@@ -103,13 +127,18 @@ class Engine:
             problem=problem,
         )
 
-    async def _version(self, language: str) -> str:
+    async def _version(self, manifest: Manifest) -> str:
         """Asked in a jail, so that it also shows that the tool starts there."""
-        if language not in self._versions:
-            facts = await self._admit_and_run(DEFAULT_TENANT, self._planner.version_step(language), None)
+        recipe = self._planner.recipe(manifest, Request(""))
+        stage, identity = recipe.build, recipe.installation.identity
+        if identity not in self._versions:
+            spec = replace(stage.cold, once=True)
+            step = Step(spec=spec, limits=stage.limits, argv=fill_argv(manifest.version, stage.words), env=stage.env)
+            facts = await Turn(self._admission, self._backend, DEFAULT_TENANT, None).run(step)
             text = (facts.stdout + facts.stderr).decode(errors="replace")
-            found = re.search(r"\d+(\.\d+)+", text)
+            found = re.search(r"\d+(\.\d+)+", text) or re.search(r"\d+", text)
             if facts.ending.exit_code != 0 or not found:
-                raise JailFailed(f"{language} does not start in a jail: {facts.ending.failure or text.strip()[:200]}")
-            self._versions[language] = found[0]
-        return self._versions[language]
+                cause = facts.ending.failure or text.strip()[:200]
+                raise JailFailed(f"{manifest.name} does not start in a jail: {cause}")
+            self._versions[identity] = found[0]
+        return self._versions[identity]

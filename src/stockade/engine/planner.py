@@ -1,122 +1,159 @@
-"""Turns a request into the step that runs it: which jail, which command, warm or cold."""
+"""Finds the recipe for a request, and makes the step that runs its program: warm where it can be, else cold."""
 
 import functools
-import math
 import re
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stockade.backends.protocol import Forked, JailSpec, StartedAhead
+from stockade.backends.protocol import Forked, JailSpec
 from stockade.engine import limits as limit_rules
+from stockade.engine.build_cache import BUILD_FOLDER, Build
+from stockade.engine.recipe import Recipe, make_recipe
 from stockade.engine.step import Step
 from stockade.languages.catalog import Catalog
+from stockade.languages.finder import version_order
 from stockade.languages.manifest import Manifest
+from stockade.languages.placeholders import splice
 from stockade.languages.source import source_text
 from stockade.languages.toolchain import Installation, locate
 from stockade.model.errors import InvalidRequest
-from stockade.model.limits import MIB, AppliedLimits, Limits, Preset
+from stockade.model.limits import MIB, Limits, Preset
 from stockade.model.request import Request, as_bytes
 from stockade.settings import Settings
 
 _NO_LIMITS = Limits()
-_BASE_ENV = {"HOME": "/tmp", "LANG": "C.UTF-8", "USER": "nobody"}
-# The rest of the memory limit is for the runtime itself: its code, stacks and buffers.
-_HEAP_SHARE = 0.75
+_RECHECK_S = 1.0
+_IMPORT = re.compile(rb"(?m)^(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]{1,200}))")
 
 
-class Recipe(NamedTuple):
-    """All of a step that does not depend on the payload."""
-
-    manifest: Manifest
-    limits: AppliedLimits
-    cold: JailSpec
-    warm: JailSpec | None
-    words: dict[str, str]
-    argv: list[str]
-    env: dict[str, str]
+class Payload(NamedTuple):
+    entry: str
+    files: dict[str, bytes]
 
 
 class Planner:
     def __init__(self, settings: Settings, host_cores: float) -> None:
         self.catalog = Catalog(settings.languages_dir)
+        self.unsuitable: set[JailSpec] = set()
         self._settings = settings
         self._host_cores = host_cores
         self._installations: dict[str, Installation] = {}
-        self.recipe = functools.lru_cache(maxsize=256)(self._recipe)
+        self._checked: dict[str, float] = {}
+        self._cached_recipe = functools.lru_cache(maxsize=256)(self._recipe)
 
-    def plan(self, request: Request, live_stdin: AsyncIterator[bytes] | None) -> tuple[Manifest, Step]:
-        recipe = self.recipe(request.language, request.preset or "default", request.limits or _NO_LIMITS)
-        source, given, args = recipe.manifest.source, request.files or {}, request.args or []
-        if source in given:
-            raise InvalidRequest(f"files may not have {source!r}, because the code is saved under that name")
-        files = {path: as_bytes(content) for path, content in given.items()}
-        files[source] = source_text(as_bytes(request.code), recipe.manifest)
-        stdin = live_stdin or as_bytes(request.stdin or b"")
-        if recipe.warm and not _read_at_start(request, recipe.manifest):
-            spec, argv, env = recipe.warm, [source, *args], {}
-        else:
-            spec, argv, env = recipe.cold, [*recipe.argv, *args], recipe.env | (request.env or {})
-        return recipe.manifest, Step(spec=spec, limits=recipe.limits, argv=argv, env=env, files=files, stdin=stdin)
+    def is_strict(self, request: Request) -> bool:
+        return "strict" in (request.policy, self._settings.policy)
 
-    def version_step(self, language: str) -> Step:
-        recipe = self.recipe(language, "benchmark", _NO_LIMITS)
-        argv = _fill(recipe.manifest.version, recipe.words)
-        return Step(spec=recipe.cold, limits=recipe.limits, argv=argv, env=recipe.env)
+    def recipe(self, manifest: Manifest, request: Request, version: str = "") -> Recipe:
+        """A new toolchain or package is noticed within a second, with no restart."""
+        name, now = manifest.name, time.monotonic()
+        if now - self._checked.get(name, -_RECHECK_S) >= _RECHECK_S:
+            if name not in self._installations or self._installations[name].outdated:
+                self._installations[name] = locate(manifest, self.catalog.folders[name], self._settings)
+                self._cached_recipe.cache_clear()
+            self._checked[name] = now
+        preset, asked = request.preset or "default", request.limits or _NO_LIMITS
+        return self._cached_recipe(name, preset, asked, self.is_strict(request), version)
 
-    def _recipe(self, language: str, preset: Preset, asked: Limits) -> Recipe:
-        manifest, configured = self.catalog.find(language), self._settings.limits
+    def steps(
+        self, recipe: Recipe, request: Request, payload: Payload, build: Build, live_stdin: AsyncIterator[bytes] | None
+    ) -> Iterator[Step]:
+        """The ways to run the program, the quickest first. The last is cold, and always works."""
+        stage, script, args = recipe.run, as_argument(payload.entry), request.args or []
+        for spec in self._warm_specs(recipe, request, payload, repeatable=not live_stdin):
+            if spec not in self.unsuitable:
+                yield _step(spec, [script, *args], {}, recipe, request, payload, build, live_stdin)
+        argv = [*splice(recipe.run_argv, source=[script], built=build.words), *args]
+        yield _step(stage.cold, argv, stage.env | (request.env or {}), recipe, request, payload, build, live_stdin)
+
+    def _warm_specs(self, recipe: Recipe, request: Request, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
+        spec, warm = recipe.run.warm, recipe.manifest.warm
+        # A runtime reads its environment and some files as it starts, and a warm one has started.
+        if not (spec and warm) or request.env or any(path in payload.files for path in warm.not_with_files):
+            return
+        if isinstance(spec.warm, Forked):
+            # With more cores a numeric library starts threads as it loads, and a template cannot have any.
+            may_be_heavy = repeatable and recipe.installation.has_packages and spec.cpu_cores <= 1
+            if may_be_heavy and (heavy := _heavy(recipe.manifest, payload.files)):
+                yield replace(spec, warm=replace(spec.warm, heavy=heavy))
+            yield spec
+        elif payload.entry == recipe.manifest.source:
+            yield spec
+
+    def _recipe(self, name: str, preset: Preset, asked: Limits, strict: bool, version: str) -> Recipe:
+        manifest, configured = self.catalog.manifests[name], self._settings.limits
         limits = limit_rules.resolve(
             asked, getattr(configured, preset), manifest.floors, configured.ceiling, self._host_cores
         )
-        installation = self._installation(manifest)
-        words = installation.words | {
-            "source": manifest.source,
-            "cpus": str(math.ceil(limits.cpu_cores)),
-            "heap_mb": str(int(limits.memory_bytes * _HEAP_SHARE) // MIB),
-        }
-        env = {
-            "PATH": installation.path,
-            **_BASE_ENV,
-            **dict(zip(manifest.env, _fill(manifest.env.values(), words), strict=True)),
-        }
-        cold = JailSpec(
-            toolchain=installation.toolchain,
-            memory_bytes=limits.memory_bytes,
-            cpu_cores=limits.cpu_cores,
-            pids=limits.pids,
-            open_files=limits.open_files,
-            disk_bytes=limits.disk_bytes,
+        # The compiler's limits are the operator's own, so the ceilings on requests do not bind them.
+        build_limits = limit_rules.resolve(
+            _NO_LIMITS, configured.compile, _NO_LIMITS, configured.compile, self._host_cores
         )
-        warm = self._warm_start(manifest, limits, words, env) if installation.can_warm else None
-        warm_spec = replace(cold, warm=warm) if warm else None
-        return Recipe(manifest, limits, cold, warm_spec, words, _fill(manifest.run, words), env)
-
-    def _warm_start(
-        self, manifest: Manifest, limits: AppliedLimits, words: dict[str, str], env: dict[str, str]
-    ) -> Forked | StartedAhead | None:
-        warm = manifest.warm
-        if not (warm and self._settings.warm and limit_rules.meets(limits, warm.needs)):
-            return None
-        if warm.fork:
-            return Forked(python=_fill([warm.fork], words)[0], preload=tuple(warm.preload), env=tuple(env.items()))
-        return StartedAhead(argv=tuple(_fill(warm.ahead, words)), env=tuple(env.items()))
-
-    def _installation(self, manifest: Manifest) -> Installation:
-        """A missing tool is looked for again each time, so that installing it needs no restart."""
-        if manifest.name not in self._installations:
-            folder = self.catalog.folders[manifest.name]
-            self._installations[manifest.name] = locate(manifest, folder, self._settings)
-        return self._installations[manifest.name]
+        flags = manifest.strict.flags
+        for since in sorted(manifest.strict.flags_since, key=version_order):
+            if version_order(version) >= version_order(since):
+                flags = [*manifest.strict.flags, *manifest.strict.flags_since[since]]
+        installation = self._installations[name]
+        return make_recipe(
+            manifest,
+            installation,
+            limits,
+            build_limits,
+            flags if strict else None,
+            self._settings.warm and installation.can_warm,
+        )
 
 
-def _read_at_start(request: Request, manifest: Manifest) -> bool:
-    """Whether the request has something that a runtime reads as it starts. A warm one has started."""
-    files = manifest.warm.not_with_files if manifest.warm else []
-    return bool(request.env) or any(path in (request.files or ()) for path in files)
+def _step(
+    spec: JailSpec,
+    argv: list[str],
+    env: dict[str, str],
+    recipe: Recipe,
+    request: Request,
+    payload: Payload,
+    build: Build,
+    live_stdin: AsyncIterator[bytes] | None,
+) -> Step:
+    if build.files:
+        # What the compiler made does not come out of the program's disk. Rounded, so that jails can wait for it.
+        spec = replace(spec, disk_bytes=spec.disk_bytes + (sum(map(len, build.files.values())) // MIB + 2) * MIB)
+    return Step(
+        spec=spec,
+        limits=recipe.run.limits,
+        argv=argv,
+        env=env,
+        files=payload.files,
+        programs=build.files,
+        stdin=live_stdin or as_bytes(request.stdin or b""),
+        collect=[*recipe.manifest.figures, *(request.collect or ())],
+    )
 
 
-def _fill(texts: Iterable[str], words: dict[str, str]) -> list[str]:
-    """Other braces are left alone."""
-    return [re.sub(r"\{(\w+)\}", lambda found: words.get(found[1], found[0]), text) for text in texts]
+def payload_of(request: Request, manifest: Manifest) -> Payload:
+    entry, given = request.entry or manifest.source, request.files or {}
+    if entry in given:
+        raise InvalidRequest(f"files may not have {entry!r}, because the code is saved under that name; see entry")
+    files = {entry: source_text(as_bytes(request.code), manifest)}
+    for path, content in given.items():
+        is_source = manifest.unix_text and manifest.is_source(path)
+        files[path] = source_text(as_bytes(content), manifest) if is_source else as_bytes(content)
+    if manifest.compile and any(path.partition("/")[0] == BUILD_FOLDER for path in files):
+        raise InvalidRequest(f"no file may be in {BUILD_FOLDER}, because the compiler's output goes there")
+    return Payload(entry, files)
+
+
+def as_argument(path: str) -> str:
+    """So that no tool takes a file's name for an option."""
+    return path if path[0].isalnum() else f"./{path}"
+
+
+def _heavy(manifest: Manifest, files: Mapping[str, bytes]) -> tuple[str, ...]:
+    """The heavy modules that the program imports at its top level. Missing one only costs time."""
+    found = [match for path, text in files.items() if manifest.is_source(path) for match in _IMPORT.findall(text)]
+    names = {name.decode() for match in found for name in re.findall(rb"\w+", b" ".join(match))}
+    return tuple(
+        module for module in (manifest.warm.heavy if manifest.warm else ()) if module.partition(".")[0] in names
+    )

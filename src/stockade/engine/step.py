@@ -1,15 +1,18 @@
 """Runs one command in one fresh jail, and reports the facts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from stockade.backends.protocol import STDERR, STDOUT, Backend, Ending, Input, JailSpec
+from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Ending, Input, JailSpec
 from stockade.engine.admission import Slot
 from stockade.engine.output import Capture
 from stockade.engine.watchdog import Stop, Watchdog
 from stockade.model.limits import AppliedLimits
+from stockade.model.request import MAX_FILES
+
+_NO_FILES = Collected({}, True)
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -18,7 +21,11 @@ class Step(Struct, frozen=True, kw_only=True):
     argv: Sequence[str]
     env: Mapping[str, str]
     files: Mapping[str, bytes] = {}
+    programs: Mapping[str, bytes] = {}  # files that may be executed
     stdin: bytes | AsyncIterator[bytes] = b""
+    collect: Sequence[str] = ()
+    most_files: int = MAX_FILES
+    most_bytes: int | None = None  # of the collected files; by default the size of the disk
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -30,6 +37,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     stderr: bytes
     stdout_truncated: bool
     stderr_truncated: bool
+    collected: Collected = _NO_FILES
+
+
+RunStep = Callable[[Step], Awaitable[Facts]]
 
 
 async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
@@ -37,6 +48,7 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
     feeding = None
     try:
         jail.put(step.files)
+        jail.put(step.programs, executable=True)
         if isinstance(step.stdin, bytes):
             jail.stdin.write(step.stdin)
             jail.stdin.close()
@@ -47,6 +59,8 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         with watchdog:
             jail.start(step.argv, step.env, capture.add)
             ending = await jail.ended
+        most_bytes = step.most_bytes or step.limits.disk_bytes
+        collected = await jail.collect(step.collect, step.most_files, most_bytes) if step.collect else _NO_FILES
     finally:
         if feeding:
             feeding.cancel()
@@ -60,6 +74,7 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         stderr=capture.take(STDERR),
         stdout_truncated=capture.truncated(STDOUT),
         stderr_truncated=capture.truncated(STDERR),
+        collected=collected,
     )
 
 

@@ -1,6 +1,6 @@
 """The form of a language's TOML file. docs/languages.md explains each key."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -20,12 +20,40 @@ class Tool(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fork: str | None = None
     preload: list[str] = []
+    heavy: list[str] = []
     ahead: list[str] = []
-    driver: str | None = None
     needs: Limits = Limits()
     at_start: bool = False
     not_with_files: list[str] = []
     not_with_programs: list[str] = []
+
+
+class Compile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    command: Argv
+    ahead: list[str] = []
+    env: dict[str, str] = {}
+    also_reads: list[str] = []
+    prepare: list[Argv] = []
+    prepare_if: str = ""
+
+
+class Strict(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    check: list[str] = []
+    run: list[str] = []
+    flags: list[str] = []
+    flags_since: dict[Annotated[str, Meta(pattern=r"^\d+(\.\d+)*$")], list[str]] = {}
+    env: dict[str, str] = {}
+    on_exec: Literal["violation", "error"] = "violation"
+    breaches: dict[str, str] = {}
+
+
+class Packages(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    path: str
+    shown_at: str
+    create: list[str] = []
+    add: Argv
+    remove: Argv
+    list: Argv
 
 
 class SelfTest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -43,9 +71,18 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Argv
     env: dict[str, str] = {}
     show: list[str] = []
+    drivers: list[str] = []
+    figures: list[str] = []
     probed_sockets: tuple[str, ...] = ("AF_NETLINK",)
+    runtime_bytes: int = 0
     heap_exhausted: str | None = None
     floors: Limits = Limits()
     tools: dict[str, Tool]
+    compile: Compile | None = None
     warm: Warm | None = None
+    strict: Strict = Strict()
+    packages: Packages | None = None
     self_test: SelfTest
+
+    def is_source(self, path: str) -> bool:
+        return path.lower().endswith(tuple(extension.lower() for extension in self.extensions))

@@ -1,109 +1,137 @@
-"""Finds a manifest's tools, on the host or in `ROOTFS_DIR`, and says what a jail must be shown to use them."""
+"""Says what a jail must be shown to use a language."""
 
 import fnmatch
 import glob
+import hashlib
 import os
-import re
-import shutil
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from stockade.backends.protocol import Toolchain
-from stockade.languages.manifest import Manifest, Tool
-from stockade.model.errors import InvalidRequest
+from stockade.languages.finder import SYSTEM_PATH, find_tool, packages_folder
+from stockade.languages.manifest import Manifest
+from stockade.model.errors import InvalidSettings
 from stockade.settings import Settings
 
-SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+OURS = "/.stockade"
 
-_OURS = "/.stockade"
+_SHIPPED_DRIVERS = os.path.join(os.path.dirname(__file__), "drivers")
 
 
 class Installation(NamedTuple):
-    words: dict[str, str]  # what each of the manifest's {placeholders} stands for
+    words: dict[str, str]  # what each tool's {placeholder} stands for
     path: str
     toolchain: Toolchain
+    identity: str  # changes with the manifest, its drivers or its tools
+    prepared_folder: str | None  # on the host; jails see it as /.stockade/prepared
+    has_packages: bool
     can_warm: bool
+    watched: tuple[str, ...]  # host paths whose change outdates all of this
+    watched_state: str
+
+    @property
+    def outdated(self) -> bool:
+        return _state(self.watched) != self.watched_state
 
 
 def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Installation:
-    """Raises InvalidRequest, with the command that installs it, if a tool is missing."""
-    words: dict[str, str] = {}
-    shown, hidden, files, links, programs = [], [], [], [], []
-    for name, tool in manifest.tools.items():
-        words[name] = program = _find(name, tool, manifest, settings)
-        programs.append(os.path.basename(os.path.realpath((settings.rootfs_dir or "") + program)))
-        if settings.rootfs_dir:
-            continue
+    programs = {name: find_tool(name, manifest, settings) for name in manifest.tools}
+    words, files = dict(programs), dict(_drivers(manifest, manifest_folder))
+    links: dict[str, str] = {}
+    shown: dict[str, str] = {}
+    hidden: list[str] = []
+    for name, tool in ({} if settings.rootfs_dir else manifest.tools).items():
+        program = programs[name]
         prefix = os.path.dirname(os.path.dirname(program))
-        shown += [program, *(_below(prefix, tool.show) if _is_own_prefix(prefix) else [])]
-        if prefix != "/usr":
-            hidden += _below(prefix, tool.hide) if _is_own_prefix(prefix) else []
+        shown |= {_in_jail(path): path for path in [program, *_below(prefix, tool.show)]}
+        hidden += map(_in_jail, _below(prefix, tool.hide))
+        words[name] = program = _in_jail(program)
         if tool.venv:
             # A bare environment, so that what the host's Python has installed is neither seen nor paid for at start-up.
-            words[name] = f"{_OURS}/venv/bin/python3"
-            files.append((f"{_OURS}/venv/pyvenv.cfg", f"home = {os.path.dirname(program)}\n"))
-            links += [(words[name], program), (f"{_OURS}/venv/bin/python", "python3")]
+            words[name] = f"{OURS}/venv/bin/python3"
+            files[f"{OURS}/venv/pyvenv.cfg"] = (
+                f"home = {os.path.dirname(program)}\ninclude-system-site-packages = false\n"
+            )
+            links |= {words[name]: program, f"{OURS}/venv/bin/python": "python3"}
     if not settings.rootfs_dir:
-        shown += [path for pattern in manifest.show for path in glob.glob(pattern)]
-    if manifest.warm and manifest.warm.driver:
-        words["driver"] = f"{_OURS}/{os.path.basename(manifest.warm.driver)}"
-        with open(os.path.join(manifest_folder, manifest.warm.driver), encoding="utf-8-sig") as driver:
-            files.append((words["driver"], driver.read()))
-    folders = [os.path.dirname(words[name]) for name in manifest.tools]
-    toolchain = Toolchain(
-        paths=tuple((path, path) for path in sorted(set(shown))),
-        hidden=tuple(hidden),
-        files=tuple(files),
-        links=tuple(links),
-        probed_sockets=manifest.probed_sockets,
+        shown |= {path: path for pattern in manifest.show for path in glob.glob(pattern)}
+    packages = _packages(manifest, settings)
+    # The linker's cache is rewritten whenever a system library is.
+    tools = [(settings.rootfs_dir or "") + path for path in (*programs.values(), "/etc/ld.so.cache")]
+    stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, _state(tools)])).hexdigest()[:24]
+    prepared = _prepared_folder(manifest, stamp, settings)
+    watched = (
+        *tools,
+        packages_folder(manifest, settings),
+        *packages.values(),
+        *filter(None, [prepared and prepared + "/.made"]),
     )
-    cold_only = manifest.warm.not_with_programs if manifest.warm else []
-    can_warm = not any(fnmatch.filter(programs, pattern) for pattern in cold_only)
-    return Installation(words, ":".join(dict.fromkeys([*folders, *SYSTEM_PATH])), toolchain, can_warm)
+    toolchain = Toolchain(
+        paths=tuple(sorted((shown | packages).items())),
+        shared=((f"{OURS}/prepared", prepared),) if prepared else (),
+        hidden=tuple(hidden),
+        files=tuple(files.items()),
+        links=tuple(links.items()),
+        probed_sockets=manifest.probed_sockets,
+        stamp=stamp + _state(watched),
+    )
+    path = ":".join(dict.fromkeys([*map(os.path.dirname, words.values()), *SYSTEM_PATH]))
+    has_packages = bool(packages or settings.rootfs_dir)
+    names = [os.path.basename(os.path.realpath(tool)) for tool in tools]
+    can_warm = not (manifest.warm and any(fnmatch.filter(names, old) for old in manifest.warm.not_with_programs))
+    return Installation(words, path, toolchain, stamp, prepared, has_packages, can_warm, watched, _state(watched))
 
 
-def _find(name: str, tool: Tool, manifest: Manifest, settings: Settings) -> str:
-    chosen = settings.toolchains.get(name)
-    for pattern in [glob.escape(chosen)] if chosen else tool.find:
-        if found := _in_rootfs(pattern, settings.rootfs_dir) if settings.rootfs_dir else _on_host(pattern):
-            return found
-    if chosen:
-        raise InvalidRequest(f"{manifest.name} cannot run: {chosen} is not a program (setting: toolchains.{name})")
-    where = f"in ROOTFS_DIR {settings.rootfs_dir}" if settings.rootfs_dir else "on this host"
-    raise InvalidRequest(f"{manifest.name} cannot run: {name} is not {where}. Install it: {tool.install}")
+def _drivers(manifest: Manifest, manifest_folder: str) -> Iterable[tuple[str, str]]:
+    for path in manifest.drivers:
+        folder = manifest_folder if os.path.exists(f"{manifest_folder}/{path}") else _SHIPPED_DRIVERS
+        try:
+            with open(f"{folder}/{path}", encoding="utf-8-sig") as driver:
+                yield f"{OURS}/{path}", driver.read()
+        except (OSError, UnicodeDecodeError) as error:
+            raise InvalidSettings(f"cannot read a driver of the language {manifest.name}: {error}") from None
 
 
-def _on_host(pattern: str) -> str | None:
-    if pattern == "{own_python}":
-        candidates = [sys._base_executable]  # type: ignore[attr-defined]
-    elif "/" in pattern:
-        candidates = sorted(glob.glob(os.path.expanduser(pattern)), key=_version_order, reverse=True)
-    else:
-        candidates = [shutil.which(pattern, path=folder) for folder in (*os.get_exec_path(), *SYSTEM_PATH)]
-    for path in map(os.path.realpath, filter(None, candidates)):
-        # A version manager's shim works only with the home folder, which a jail never gets.
-        if os.path.isfile(path) and os.access(path, os.X_OK) and "/shims/" not in path:
-            return str(path)
-    return None
+def _packages(manifest: Manifest, settings: Settings) -> dict[str, str]:
+    """A root file system brings its own packages, unless the operator names others."""
+    named = manifest.name in settings.packages
+    if not manifest.packages or (settings.rootfs_dir and not named):
+        return {}
+    folder = packages_folder(manifest, settings)
+    found = glob.glob(f"{glob.escape(folder)}/{manifest.packages.path}")
+    if named and not found:
+        raise InvalidSettings(f"{folder} has no {manifest.packages.path} (setting: packages.{manifest.name})")
+    return {manifest.packages.shown_at: os.path.realpath(found[0])} if found else {}
 
 
-def _in_rootfs(pattern: str, rootfs: str) -> str | None:
-    for path in [pattern] if pattern.startswith("/") else [f"{folder}/{pattern}" for folder in SYSTEM_PATH]:
-        if found := glob.glob(glob.escape(rootfs) + path):
-            return max(found, key=_version_order).removeprefix(rootfs)
-    return None
+def _prepared_folder(manifest: Manifest, stamp: str, settings: Settings) -> str | None:
+    if not (manifest.compile and manifest.compile.prepare):
+        return None
+    folder = f"{settings.data_folder}/cache/prepared/{manifest.name}-{stamp}"
+    try:
+        os.makedirs(settings.data_folder, 0o700, exist_ok=True)
+        os.makedirs(folder, 0o755, exist_ok=True)
+        os.close(os.open(f"{folder}/.made", os.O_CREAT, 0o644))
+    except OSError as error:
+        raise InvalidSettings(f"cannot write to the data folder: {error} (setting: data_dir)") from None
+    return folder
 
 
-def _version_order(path: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", path)]
+def _in_jail(path: str) -> str:
+    """The jail's own writable folders would cover a toolchain that lies below the same names on the host."""
+    return f"{OURS}/host{path}" if path.startswith(("/tmp/", "/workspace/", "/dev/")) else path
 
 
-def _is_own_prefix(prefix: str) -> bool:
-    """A program in ~/bin or ~/.local/bin has neighbours that are none of a jail's business."""
+def _state(paths: Iterable[str]) -> str:
+    found = [os.stat(path) if os.path.exists(path) else None for path in paths]
+    return repr([state and (state.st_ino, state.st_size, state.st_mtime_ns) for state in found])
+
+
+def _below(prefix: str, patterns: Iterable[str]) -> list[str]:
+    """/usr is shown anyway. A program in ~/bin or ~/.local/bin has neighbours that are none of a jail's business."""
     home = os.path.realpath(os.path.expanduser("~"))
-    return prefix not in ("/", home, f"{home}/.local")
-
-
-def _below(prefix: str, patterns: Sequence[str]) -> list[str]:
+    if prefix in ("/", "/usr", home, f"{home}/.local"):
+        return []
     return [path for pattern in patterns for path in glob.glob(f"{glob.escape(prefix)}/{pattern}")]

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from stockade.library.async_line import AsyncLine
 from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
 from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
+from stockade.model.program import AsyncProgram
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, to_request
@@ -50,6 +52,11 @@ class AsyncSandbox:
     async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
         return await in_order(self.run, requests, options, self.window)
+
+    async def compile(self, code: Content | Request, language: str | None = None, **options: Any) -> AsyncProgram:
+        """Compile now, to run later on many inputs."""
+        request = to_request(code, language, **options)
+        return AsyncProgram(self, request, await self.run(replace(request, compile_only=True)))
 
     async def languages(self) -> list[LanguageInfo]:
         return await self._call(wire.ListLanguages(), wire.LANGUAGES)

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from stockade.library.batch import Batch
 from stockade.library.line import Line, NeverHeard
 from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
+from stockade.model.program import Program
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, to_request
@@ -62,6 +64,11 @@ class Sandbox:
     def imap(self, requests: Iterable[RequestLike], **options: Any) -> Iterator[Result]:
         """Like `map`, but takes the requests and gives the results one by one, in order, in constant memory."""
         return iter(Batch(self._supervisor, requests, options))
+
+    def compile(self, code: Content | Request, language: str | None = None, **options: Any) -> Program:
+        """Compile now, to run later on many inputs."""
+        request = to_request(code, language, **options)
+        return Program(self, request, self.run(replace(request, compile_only=True)))
 
     def languages(self) -> list[LanguageInfo]:
         return self._call(wire.ListLanguages(), wire.LANGUAGES)

@@ -28,6 +28,14 @@ def numbered(requests: Iterable[RequestLike]) -> Iterator[tuple[int, RequestLike
     return enumerate(requests)
 
 
+class AsyncRunner(Protocol):
+    async def run(self, code: Content | Request, language: str | None = None, **options: Any) -> Result: ...
+
+    async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]: ...
+
+    async def languages(self) -> list[LanguageInfo]: ...
+
+
 def to_request(given: RequestLike, language: str | None = None, **options: Any) -> Request:
     """Make a request of source code or of a dict of fields. The options fill in what it leaves out."""
     if language is not None:

@@ -14,7 +14,7 @@ from stockade.backends.native.jail import NativeJail
 from stockade.backends.native.root import plan_root
 from stockade.backends.native.template import PATIENCE_S, Template
 from stockade.backends.pool import Pool
-from stockade.backends.protocol import Forked, Jail, JailFailed, JailSpec, StartedAhead, Toolchain
+from stockade.backends.protocol import Forked, Jail, JailFailed, JailSpec, StartedAhead, Toolchain, Unsuitable
 from stockade.host import cgroups, core_dumps, remedies
 from stockade.model.errors import HostError
 from stockade.settings import Settings
@@ -22,6 +22,9 @@ from stockade.settings import Settings
 _Kind = tuple[Toolchain, Forked | None]
 
 _TIDY_EVERY_S = 5
+_MOST_TEMPLATES = 24
+_MOST_INHERITED = 0.7  # of the memory limit; nearer to it, the estimate would decide the verdict
+_EXEC_KEY = int.from_bytes(os.urandom(8)) >> 1 | 1
 _REFUSED_BY_HOST = ("[Errno 1] ", "[Errno 13] ", "[Errno 28] unshare", "[Errno 38] ")
 
 
@@ -38,7 +41,14 @@ class NativeBackend:
         self._tidying = self._loop.call_later(_TIDY_EVERY_S, self._tidy)
 
     async def jail(self, spec: JailSpec) -> Jail:
-        return await self._pool.take(spec)
+        if not spec.once:
+            return await self._pool.take(spec)
+        kind = _kind(spec)
+        is_new = kind not in self._templates or self._templates[kind].retired
+        jail = await self._make(spec, True)
+        if is_new:
+            jail.template.retire()
+        return jail
 
     async def close(self) -> None:
         self._tidying.cancel()
@@ -63,10 +73,12 @@ class NativeBackend:
             raise
 
     async def _fork(self, spec: JailSpec, awaited: bool) -> NativeJail:
-        template = self._template((spec.toolchain, spec.warm if isinstance(spec.warm, Forked) else None))
+        template = self._template(_kind(spec))
         seat, uid = template.take_seat(), None
         try:
             await asyncio.shield(template.started)
+            if template.inherited_bytes > spec.memory_bytes * _MOST_INHERITED:
+                raise Unsuitable("the preloaded modules take most of the memory limit")
             uid = self._uids.take() if self._uids else None
             plan = JailPlan(
                 seat=seat, host_uid=uid, cgroup_v2=self._cgroups.v2, rehearse=not awaited, **_plan_fields(spec)
@@ -103,6 +115,11 @@ class NativeBackend:
             return current
         if current:
             current.retire()
+        elif len(self._templates) >= _MOST_TEMPLATES:
+            oldest = next(iter(self._templates))
+            self._templates.pop(oldest).retire()
+            if heir := self._successors.pop(oldest, None):
+                heir.retire()
         self._successors.pop(kind, None)
         self._templates[kind] = successor if successor and not successor.retired else self._launch(kind)
         return self._templates[kind]
@@ -114,6 +131,8 @@ class NativeBackend:
             allow_list=seccomp.allow_list(),
             python=forked and forked.python,
             preload=list(forked.preload) if forked else [],
+            heavy=list(forked.heavy) if forked else [],
+            stack_bytes=_capped(resource.RLIMIT_STACK, self._settings.limits.ceiling.memory_bytes or 0),
             env=dict(forked.env) if forked else {},
             core_bytes=core_dumps.limit_bytes(),
             last_capability=int(cgroups.read("/proc/sys/kernel/cap_last_cap")),
@@ -131,6 +150,10 @@ class NativeBackend:
         self._pool.tidy(_is_stale)
 
 
+def _kind(spec: JailSpec) -> _Kind:
+    return spec.toolchain, spec.warm if isinstance(spec.warm, Forked) else None
+
+
 def _is_stale(jail: NativeJail) -> bool:
     return jail.template.retired
 
@@ -138,11 +161,15 @@ def _is_stale(jail: NativeJail) -> bool:
 @functools.lru_cache(maxsize=64)
 def _plan_fields(spec: JailSpec) -> dict[str, object]:
     ahead = spec.warm if isinstance(spec.warm, StartedAhead) else StartedAhead(argv=(), env=())
+    # Our own exec wipes the key from the jail. A forked Python keeps its memory, and so never gets one.
+    exec_key = 0 if spec.on_exec == "allow" or isinstance(spec.warm, Forked) else _EXEC_KEY
     return {
         "disk_bytes": spec.disk_bytes,
         "cpus": math.ceil(spec.cpu_cores),
         "rlimits": _rlimits(spec),
-        "tripwires": seccomp.tripwires(spec.toolchain.probed_sockets),
+        "stack_bytes": _capped(resource.RLIMIT_STACK, spec.memory_bytes),
+        "tripwires": seccomp.tripwires(spec.toolchain.probed_sockets, spec.on_exec, exec_key),
+        "exec_key": exec_key,
         "streams": 3 + spec.channel,
         "ahead_argv": list(ahead.argv),
         "ahead_env": dict(ahead.env),
@@ -153,14 +180,15 @@ def _rlimits(spec: JailSpec) -> list[tuple[int, int, int]]:
     """The small fixed ones bound what the kernel counts for a whole UID, or would let a run outrank others."""
     wanted = {
         resource.RLIMIT_NOFILE: spec.open_files,
+        resource.RLIMIT_STACK: spec.memory_bytes,
         resource.RLIMIT_SIGPENDING: 1024,
         resource.RLIMIT_MEMLOCK: 65_536,
         resource.RLIMIT_NICE: 0,
         resource.RLIMIT_RTPRIO: 0,
     }
-    limits = []
-    for kind, value in wanted.items():
-        _, ours = resource.getrlimit(kind)
-        capped = value if ours == resource.RLIM_INFINITY else min(value, ours)
-        limits.append((kind, capped, capped))
-    return limits
+    return [(kind, _capped(kind, value), _capped(kind, value)) for kind, value in wanted.items()]
+
+
+def _capped(kind: int, value: int) -> int:
+    _, ours = resource.getrlimit(kind)
+    return value if ours == resource.RLIM_INFINITY else min(value, ours)

@@ -9,17 +9,19 @@ import signal
 import socket
 from collections.abc import Callable, Mapping, Sequence
 
+from stockade.backends.globs import Globs
 from stockade.backends.native import seccomp, workspace
 from stockade.backends.native.cgroup import Cgroup
 from stockade.backends.native.inside import messages
 from stockade.backends.native.inside.plans import JailPlan
 from stockade.backends.native.template import Template, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
-from stockade.backends.protocol import STDERR, STDOUT, Ending, JailFailed, OutputHandler, Usage
+from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
 from stockade.model.result import SecurityEvent
 
 _SET_UP_FAILED = 127
 _MOST_EVENTS = 16
+_SMALL_FOLDER = 1024
 
 
 class NativeJail:
@@ -77,6 +79,19 @@ class NativeJail:
             self._control.send(messages.pack_start(list(argv), dict(env)), socket.MSG_NOSIGNAL)
         except OSError:
             raise JailFailed("the jail died before its program started") from None
+
+    async def collect(self, globs: Sequence[str], most_files: int, most_bytes: int) -> Collected:
+        wanted = Globs.of(globs)
+        os.fchmod(self._workspace, 0o755)  # the program may have locked out an ordinary user, who owns it too
+        # A tmpfs folder's size tells its number of entries. The usual case, nothing to collect, needs no thread.
+        if os.fstat(self._workspace).st_size < _SMALL_FOLDER and not any(
+            map(wanted.admits, os.listdir(self._workspace))
+        ):
+            return Collected({}, True)
+        folder = os.dup(self._workspace)  # the thread's own, as it may outlive the jail
+        work = self._loop.run_in_executor(None, workspace.collect, folder, wanted, most_files, most_bytes)
+        work.add_done_callback(lambda _: os.close(folder))
+        return await asyncio.shield(work)
 
     def usage(self) -> Usage:
         return self._cgroup.usage()

@@ -50,6 +50,7 @@ def plan_root(toolchain: Toolchain, rootfs_dir: str | None, data_folder: str) ->
     for path, source in sorted(toolchain.paths):
         if not any(_is_within(path, shown) for shown, _ in root.binds + root.overlays + root.links):
             root.overlays.append((path, source))
+    root.binds.extend(toolchain.shared)
     for _, source in root.overlays:
         _refuse_private(source, data_folder)
     root.hidden.extend(_shown_as(data_folder, root.binds) if os.path.isdir(data_folder) else ())

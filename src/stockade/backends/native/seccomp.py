@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from stockade.backends import syscalls
 from stockade.backends.native.inside import linux
+from stockade.backends.protocol import OnExec
 from stockade.model.errors import HostError
 from stockade.model.result import SecurityEvent
 
@@ -53,6 +54,8 @@ class Notification(NamedTuple):
         if self.arch != pyseccomp.system_arch() or self.number & _X32_BIT:
             return SecurityEvent("syscall", "foreign_abi", f"system call {self.number & ~_X32_BIT} of another ABI")
         name = pyseccomp.resolve_syscall(self.arch, self.number).decode()
+        if name.startswith("execve"):
+            return SecurityEvent("policy", "no_exec", f"{name} of another program")
         if name == "socket":
             family = next((f.name for f in socket.AddressFamily if f == self.arguments[0]), self.arguments[0])
             return SecurityEvent("syscall", name, f"socket({family})")
@@ -70,7 +73,8 @@ def allow_list() -> bytes:
 
 
 @functools.cache
-def tripwires(probed_sockets: tuple[str, ...]) -> bytes:
+def tripwires(probed_sockets: tuple[str, ...], on_exec: OnExec, exec_key: int) -> bytes:
+    """Where it is not allowed, an exec goes through only with a key, if there is one, as its unused fourth argument."""
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.NOTIFY)
     for name in (*syscalls.VIOLATIONS, _EXIT_CALL):
@@ -81,6 +85,10 @@ def tripwires(probed_sockets: tuple[str, ...]) -> bytes:
     for name in _TEMPLATE_ONLY:
         _add(rules, pyseccomp.ERRNO(errno.ENOSYS), name)
     _add_refusals(rules)
+    if on_exec != "allow":
+        answer = pyseccomp.NOTIFY if on_exec == "violation" else pyseccomp.ERRNO(errno.EACCES)
+        _add(rules, answer, "execveat")
+        _add(rules, answer, "execve", *([pyseccomp.Arg(3, pyseccomp.NE, exec_key)] if exec_key else []))
     return _export(rules)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from stockade.backends.native.inside import messages
 from stockade.backends.native.inside.plans import JailPlan, TemplatePlan
-from stockade.backends.protocol import JailFailed
+from stockade.backends.protocol import JailFailed, Unsuitable
 from stockade.host import apparmor, remedies
 from stockade.model.errors import HostError
 
@@ -130,6 +130,8 @@ class Template:
         assert self._launcher.stderr
         os.set_blocking(self._launcher.stderr.fileno(), False)
         last_words = (answer or self._launcher.stderr.read() or b"").decode(errors="replace").strip()
+        if answer.startswith(messages.UNSUITABLE):
+            return Unsuitable(last_words)
         if not last_words:
             return JailFailed("the template was killed or stuck as it started")
         return HostError(f"cannot build a jail: {last_words.splitlines()[-1]}. {remedies.for_namespaces()}")

@@ -2,9 +2,15 @@
 
 import errno
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Iterator, Mapping
 
+from stockade.backends.globs import Globs
+from stockade.backends.protocol import Collected
 from stockade.model.errors import InvalidRequest
+from stockade.model.request import MAX_PATH_BYTES
+
+_CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def put(workspace: int, files: Mapping[str, bytes], owner: int | None, executable: bool) -> None:
@@ -20,6 +26,44 @@ def put(workspace: int, files: Mapping[str, bytes], owner: int | None, executabl
             if error.errno != errno.ENOSPC:
                 raise
             raise InvalidRequest(f"the code and files do not fit in disk_bytes: no room for {path!r}") from None
+
+
+def collect(workspace: int, globs: Globs, most_files: int, most_bytes: int) -> Collected:
+    """All of it is hostile: no link is followed, only regular files are read, and sizes are taken as claims."""
+    files: dict[str, bytes] = {}
+    complete = True
+    for folder, name, path in _matches(workspace, globs, ""):
+        if len(files) == most_files:
+            return Collected(files, False)
+        try:
+            with open(os.open(name, _CAREFULLY, dir_fd=folder), "rb") as file:
+                found = os.fstat(file.fileno())
+                if stat.S_ISREG(found.st_mode) and found.st_size <= most_bytes:
+                    files[os.fsencode(path).decode(errors="replace")] = file.read(found.st_size)
+                    most_bytes -= found.st_size
+                    continue
+        except PermissionError:
+            pass
+        complete = False
+    return Collected(files, complete)
+
+
+def _matches(folder: int, globs: Globs, prefix: str) -> Iterator[tuple[int, str, str]]:
+    with os.scandir(folder) as entries:
+        found = sorted((entry.name, entry) for entry in entries)
+    for name, entry in found:
+        rest = globs.after(name)
+        if rest.matched and entry.is_file(follow_symlinks=False):
+            yield folder, name, prefix + name
+        elif rest.goes_on and len(prefix + name) < MAX_PATH_BYTES and entry.is_dir(follow_symlinks=False):
+            try:
+                inner = os.open(name, _CAREFULLY | os.O_DIRECTORY, dir_fd=folder)
+            except PermissionError:
+                continue
+            try:
+                yield from _matches(inner, rest, f"{prefix}{name}/")
+            finally:
+                os.close(inner)
 
 
 def _make_parents(workspace: int, path: str, owner: int | None) -> None:

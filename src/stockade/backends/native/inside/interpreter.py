@@ -37,12 +37,14 @@ class _Script(SystemExit):
 
 
 class Interpreter:
-    def __init__(self, preload: list[str]) -> None:
+    def __init__(self, preload: list[str], heavy: list[str]) -> None:
         self.own_bytes = _private_bytes()
         names = list(sys.modules)
         del sys.path[0]
         at_start = set(names[: names.index("inside")]) - {"linecache"}  # which `-c` loads from 3.13 on
-        self._preloaded = Preloaded(preload, at_start)
+        self._preloaded = Preloaded(preload, heavy, at_start)
+        if heavy:
+            self.own_bytes = _private_bytes()
         sys.meta_path.insert(0, self._preloaded)
         sys.path.insert(0, "/workspace")
         for folder in [folder for folder in sys.path_importer_cache if folder.startswith("/proc/")]:
@@ -50,13 +52,16 @@ class Interpreter:
         main = vars(sys.modules["__main__"])
         for name in [name for name in main if not name.startswith("__")]:
             del main[name]
-        self._shutdown = Shutdown(self._preloaded.let_go)
+        self._shutdown = Shutdown(self._preloaded, thorough=not heavy)
         gc.collect()
         for _ in range(12):
             self._rehearse()  # fills the interpreter's caches once, and not in every jail
 
     def get_ready(self, rehearse: bool) -> None:
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        # The standard library's generator reseeds itself after a fork. This one does not.
+        if numpy_random := self._preloaded.peek("numpy.random"):
+            numpy_random.seed()
         if rehearse:
             self._rehearse()
         self._shutdown.get_ready(rehearse)
@@ -72,7 +77,7 @@ class Interpreter:
 
     def open_script(self, argv: list[str], control_fd: int) -> BaseException:
         """Returns the exception whose raising runs the script."""
-        path = "/workspace/" + argv[0]
+        path = os.path.join("/workspace", argv[0])
         sys.argv[:] = argv
         sys.orig_argv = [sys.executable, *argv]
         sys.path[0] = path.rpartition("/")[0]

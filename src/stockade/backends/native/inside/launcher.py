@@ -92,4 +92,6 @@ def become_jail_python(plan: TemplatePlan, link_fd: int, code_fd: int) -> None:
     os.write(plan_fd, plan.pack())
     for fd in (link_fd, code_fd, plan_fd):
         os.set_inheritable(fd, True)
+    # The exec leaves this much room below the stack, and no later limit can add to it.
+    linux.setrlimit(linux.RLIMIT_STACK, plan.stack_bytes, plan.stack_bytes)
     os.execve(plan.python, [plan.python, "-c", _BOOT.format(code_fd, link_fd, plan_fd)], plan.env)

@@ -46,6 +46,7 @@ PR_CAP_AMBIENT = 47
 PR_CAP_AMBIENT_RAISE = 2
 SECBIT_NO_SETUID_FIXUP = 4
 
+RLIMIT_STACK = 3
 RLIMIT_CORE = 4
 
 SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
@@ -56,6 +57,7 @@ EXIT_NOTICE = 0x73746F636B616465
 _AT_FDCWD = -100
 _AT_RECURSIVE = 0x8000
 _SYS_CLONE3, _SYS_MOUNT_SETATTR = 435, 442
+_SYS_EXECVE = {"x86_64": 59, "aarch64": 221}[os.uname().machine]
 _SYS_PIVOT_ROOT, _SYS_KEYCTL, _SYS_SECCOMP, _SYS_SET_ROBUST_LIST, _SYS_GET_ROBUST_LIST, _SYS_NFSSERVCTL = {
     "x86_64": (155, 250, 317, 273, 274, 180),
     "aarch64": (41, 219, 277, 99, 100, 42),
@@ -78,6 +80,7 @@ _libc.fopen.restype = c_void_p
 _libc.fflush.argtypes = [c_void_p]
 _libc.syscall.argtypes = [c_long] * 7
 _libc.syscall.restype = c_long
+_thread_attributes = ctypes.create_string_buffer(128)
 _PAUSE = ctypes.cast(_libc.pause, c_void_p)
 
 _python = ctypes.PyDLL(None)
@@ -156,6 +159,20 @@ def setrlimit(resource: int, soft: int, hard: int) -> None:
     _checked(_libc.setrlimit(resource, struct.pack("qq", soft, hard)), f"setrlimit {resource} to {soft}")
 
 
+def set_default_thread_stack(size: int) -> None:
+    """The C library takes this from the stack limit, but only once, as a program starts."""
+    _libc.pthread_attr_init(_thread_attributes)
+    _libc.pthread_attr_setstacksize(_thread_attributes, c_size_t(size))
+    _libc.pthread_setattr_default_np(_thread_attributes)
+
+
+def execve(argv: list[str], env: dict[str, str], key: int) -> None:
+    """`key` goes in a register that the kernel ignores and a seccomp filter can see."""
+    lists = argv, [f"{name}={value}" for name, value in env.items()]
+    arrays = [(c_char_p * (len(words) + 1))(*map(str.encode, words)) for words in lists]
+    _syscall(f"exec {argv[0]}", _SYS_EXECVE, argv[0].encode(), *map(ctypes.addressof, arrays), key)
+
+
 def join_new_session_keyring() -> None:
     _syscall("keyctl", _SYS_KEYCTL, 1, 0)
 
@@ -173,6 +190,10 @@ def block_signals(blocked: bool) -> None:
 def fopen(path: bytes) -> int:
     stream: int | None = _libc.fopen(path, b"rbe")
     return _checked(stream or -1, "fopen")
+
+
+def keep_for_ever(thing: object) -> None:
+    _python.Py_IncRef(ctypes.py_object(thing))
 
 
 def type_modified(kind: type) -> None:

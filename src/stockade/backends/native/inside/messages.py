@@ -7,6 +7,7 @@ import os
 import struct
 
 READY = b"ready"
+UNSUITABLE = b"no warm start: "
 MAX_BYTES = 128 * 1024
 _ROOM_FOR_FDS = _socket.CMSG_SPACE(16 * 4)
 

@@ -26,6 +26,8 @@ class TemplatePlan(Plan):
     allow_list: bytes
     python: str | None  # the interpreter to fork jails from; None where they only exec
     preload: list[str]
+    heavy: list[str]
+    stack_bytes: int  # the most that any jail may ask for
     env: dict[str, str]
     core_bytes: int
     last_capability: int
@@ -39,7 +41,9 @@ class JailPlan(Plan):
     disk_bytes: int
     cpus: int
     rlimits: list[tuple[int, int, int]]
+    stack_bytes: int
     tripwires: bytes
+    exec_key: int
     streams: int
     cgroup_v2: bool
     rehearse: bool  # worth it only if no request is waiting for the jail

@@ -5,11 +5,14 @@ So the program sees the modules that a fresh interpreter would have, and a file 
 
 from __future__ import annotations
 
+import atexit
 import builtins
 import sys
 from _frozen_importlib import ModuleSpec
 from posix import listdir
 from sys import _getframe
+
+from . import linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,18 +25,25 @@ globals()["__builtins__"] = dict(vars(builtins))  # the script may replace any o
 class Preloaded:
     """A finder and loader on `sys.meta_path`."""
 
-    def __init__(self, names: list[str], at_start: set[str]) -> None:
+    def __init__(self, names: list[str], optional: list[str], at_start: set[str]) -> None:
         """Import these modules, then hide every module but those that an interpreter has at its start."""
         # Nothing recorded what these import, so they load again under watch. Our own code keeps the first copies.
         self._ours = [sys.modules.pop(name) for name in sys.modules.keys() - at_start]
-        self._imports = _import_and_watch(names)
+        if optional:
+            # Registered before the packages' own handlers, so that it runs after them.
+            atexit.register(self._spare, {name.partition(".")[0] for name in optional})
+            linux.keep_for_ever(self)
+        self._imports = _import_and_watch(names, optional)
         self._modules = {name: sys.modules.pop(name) for name in sys.modules.keys() - at_start}
         self._needs: dict[str, tuple[dict[str, ModuleType], frozenset[str]]] = {}
         self._known_path = frozenset(sys.path)
         self._given: set[str] = set()
         self._detached = {name for name in self._modules if self._detach(name)}
-        for name in names:
+        for name in (*names, *optional):
             self._needed_by(name)
+
+    def peek(self, name: str) -> ModuleType | None:
+        return self._modules.get(name)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         # A reload, a second import after removal, and `importlib.util.find_spec` are all left to the real finders.
@@ -67,6 +77,12 @@ class Preloaded:
         """At exit, so that the interpreter frees the modules in its usual order."""
         self._modules.clear()
         self._needs.clear()
+
+    def _spare(self, packages: set[str]) -> None:
+        """Keep these from the interpreter's shutdown, which would copy every page of them only to free it."""
+        for name in self._given:
+            if name.partition(".")[0] in packages:
+                sys.modules.pop(name, None)
 
     def _detach(self, name: str) -> bool:
         """Take a submodule off its package, unless importing the package brings it anyway."""
@@ -112,7 +128,7 @@ class Preloaded:
         return self._needs[name]
 
 
-def _import_and_watch(names: list[str]) -> dict[str, set[str]]:
+def _import_and_watch(names: list[str], optional: list[str]) -> dict[str, set[str]]:
     """Import these modules, and return what each module that was loaded on the way imported."""
     imports: dict[str, set[str]] = {}
     loading: list[str] = []
@@ -138,6 +154,9 @@ def _import_and_watch(names: list[str]) -> dict[str, set[str]]:
     try:
         for name in names:
             real_import(name)
+        for name in optional:
+            if bootstrap._find_spec(name.partition(".")[0], None):
+                real_import(name)
     finally:
         builtins.__import__, bootstrap._load_unlocked = real_import, real_load
     return imports

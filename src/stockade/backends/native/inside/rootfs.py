@@ -29,6 +29,9 @@ def enter(plan: TemplatePlan) -> None:
     linux.mount_setattr(_STAGE, _SEALED | linux.MOUNT_ATTR_NODEV)
     add_devices()
     add_proc()
+    # Some packages cannot be imported without a place to write. Each jail's own /tmp covers this one.
+    if plan.heavy:
+        linux.mount("imports", f"{_STAGE}/tmp", "tmpfs", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC, "size=16m")
     pivot()
     for fd in sources.values():
         os.close(fd)

@@ -18,7 +18,7 @@ from . import linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from .preloaded import Preloaded
 
 globals()["__builtins__"] = dict(vars(builtins))  # the script may replace any of them
 
@@ -34,9 +34,11 @@ class _Witness:
 
 
 class Shutdown:
-    def __init__(self, let_go: Callable[[], None]) -> None:
-        """`let_go` drops the template's hold on objects that the script can reach."""
-        self._let_go = let_go
+    def __init__(self, preloaded: Preloaded, thorough: bool) -> None:
+        """Unless `thorough`, the template's objects are left alone: with heavy packages they are far too many."""
+        self._let_go = preloaded.let_go
+        self._thorough = thorough
+        self._preloaded_thread_handlers = _thread_handlers(preloaded.peek("threading"))
         self._preloaded_handlers = atexit._ncallbacks()
         # Weakly, because a stream writes what finalizers have printed only when it is freed.
         self._streams = ReferenceType(sys.stdout), ReferenceType(sys.stderr)
@@ -86,8 +88,9 @@ class Shutdown:
         except Exception:  # the script may have replaced anything that the shortcut uses
             pass
         # The last collection must see the template's objects too: they may be all that holds one of the script's.
-        _at_exit(_unfreeze)
-        _at_exit(self._let_go)
+        if self._thorough:
+            _at_exit(_unfreeze)
+            _at_exit(self._let_go)
 
     def _try_shortcut(self, code: int) -> None:
         if self._has_work():
@@ -104,9 +107,9 @@ class Shutdown:
             or atexit._ncallbacks() != self._preloaded_handlers
             or sys.stdout is not self._streams[0]()
             or sys.stderr is not self._streams[1]()
-            or "_ctypes" in sys.modules  # the C library has exit handlers of its own
+            or (self._thorough and "_ctypes" in sys.modules)  # the C library has exit handlers of its own
             or len(sys._current_frames()) > 1
-            or getattr(sys.modules.get("threading"), "_threading_atexits", None)
+            or _thread_handlers(sys.modules.get("threading")) > self._preloaded_thread_handlers
             or sys.getallocatedblocks() > self._most_blocks
         )
 
@@ -122,6 +125,10 @@ class Shutdown:
 def _has_del(kind: type) -> bool:
     """`hasattr` would call a metaclass's `__getattr__`."""
     return any("__del__" in vars(base) for base in kind.__mro__)
+
+
+def _thread_handlers(threading: object) -> int:
+    return len(getattr(threading, "_threading_atexits", ()))
 
 
 def _acts_when_freed(thing: object) -> bool:

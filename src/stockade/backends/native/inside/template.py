@@ -8,6 +8,7 @@ import gc
 import marshal
 import os
 import sys
+import time
 
 from . import linux, lockdown, messages
 from .plans import JailPlan, TemplatePlan
@@ -27,11 +28,24 @@ def resume(link_fd: int, plan_fd: int) -> NoReturn:
     os.close(plan_fd)
     os.close(int(os.path.basename(sys.path.pop(0))))
     try:
-        interpreter = Interpreter(plan.preload)
+        linux.set_default_thread_stack(8 * 2**20)
+        interpreter = Interpreter(plan.preload, plan.heavy)
+        require_one_thread()
     except Exception as error:
+        if plan.heavy:
+            os.write(link_fd, messages.UNSUITABLE + repr(error).encode())
         messages.report_failure(link_fd, error)
         os._exit(1)
     serve(_socket.socket(fileno=link_fd), plan, interpreter)
+
+
+def require_one_thread() -> None:
+    """A fork would have none of the threads that an import has started. Those that are ending get a moment."""
+    for _ in range(100):
+        if len(os.listdir("/proc/self/task")) == 1:
+            return
+        time.sleep(0.005)
+    raise RuntimeError("a preloaded module has started a thread")
 
 
 def serve(link: _socket.socket, plan: TemplatePlan, interpreter: Interpreter | None = None) -> NoReturn:
@@ -101,6 +115,7 @@ def be_jail(
         listener = lockdown.lock_down(plan, cgroup_fds, network_fd, last_capability)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         if python:
+            linux.set_default_thread_stack(plan.stack_bytes)
             python.get_ready(plan.rehearse)
         hand_over(control_fd, [init_pidfd, os.pidfd_open(os.getpid()), listener, os.open(".", os.O_RDONLY)])
         # A process group reaches across PID namespaces.
@@ -109,11 +124,11 @@ def be_jail(
         control_fd = len(streams)
         lockdown.apply_rlimits(plan.rlimits)
         if plan.ahead_argv:
-            execute(plan.ahead_argv, plan.ahead_env)
+            execute(plan.ahead_argv, plan.ahead_env, plan.exec_key)
         argv, env = wait_for_start(control_fd)
         if not python:
             os.set_inheritable(control_fd, False)
-            execute(argv, env)
+            execute(argv, env, plan.exec_key)
         script = python.open_script(argv, control_fd)
     except Exception as error:
         try:
@@ -135,5 +150,7 @@ def wait_for_start(control_fd: int) -> tuple[list[str], dict[str, str]]:
     return messages.unpack_start(os.read(control_fd, messages.MAX_BYTES))
 
 
-def execute(argv: list[str], env: dict[str, str]) -> NoReturn:
+def execute(argv: list[str], env: dict[str, str], key: int) -> NoReturn:
+    if key:
+        linux.execve(argv, env, key)
     os.execve(argv[0], argv, env)

@@ -1,0 +1,118 @@
+"""What comes before a run: the strict policy's check and the compiler, each in a jail of its own."""
+
+import hashlib
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from stockade.backends.protocol import Forked, StartedAhead
+from stockade.engine.build_cache import BUILD_FOLDER, Build, BuildCache
+from stockade.engine.classify import breach_reason, classify, classify_compiler
+from stockade.engine.planner import Payload, as_argument
+from stockade.engine.prepared import ensure_prepared
+from stockade.engine.recipe import Recipe
+from stockade.engine.step import Facts, RunStep, Step
+from stockade.languages.placeholders import fill_argv, splice
+from stockade.model.limits import MIB
+from stockade.model.result import Compilation, SecurityEvent, Status
+
+NOTHING_TO_BUILD = Build()
+
+MOST_PROGRAM_BYTES = 64 * MIB
+_WORDS = f"{BUILD_FOLDER}/argv"  # its lines stand for {built} in the manifest's run command
+_BREACH = 77  # the exit code of a check that has printed `rule: detail`
+
+
+class Builder:
+    def __init__(self, cache: BuildCache) -> None:
+        self._cache = cache
+
+    async def build(self, recipe: Recipe, tenant: str, payload: Payload, run: RunStep) -> Build:
+        manifest = recipe.manifest
+        also_read = tuple(manifest.compile.also_reads) if manifest.compile else ()
+        # Data files stay away from the compiler, so that a program is compiled once for all its inputs.
+        sources = {
+            path: text
+            for path, text in sorted(payload.files.items())
+            if path == payload.entry or manifest.is_source(path) or path.lower().endswith(also_read)
+        }
+        inputs = [tenant, recipe.installation.identity, recipe.strict, recipe.build_argv, payload.entry, sources]
+        key = hashlib.sha256(msgspec.msgpack.encode(inputs)).hexdigest()
+        if build := self._cache.recall(key):
+            return build
+        async with self._cache.making(key):
+            if build := self._cache.recall(key) or (await self._cache.load(key) if manifest.compile else None):
+                self._cache.remember(key, build)
+                return build
+            build, repeatable = await _make(recipe, Payload(payload.entry, sources), self._cache, run)
+            if repeatable:
+                kept = replace(build, report=build.report and replace(build.report, cached=True))
+                self._cache.remember(key, kept)
+                if manifest.compile:
+                    await self._cache.store(key, kept)
+            return build
+
+
+async def _make(recipe: Recipe, sources: Payload, cache: BuildCache, run: RunStep) -> tuple[Build, bool]:
+    """The build, and whether the same input would always give it: one that met a limit might not."""
+    manifest, limits = recipe.manifest, recipe.build.limits
+    compiling = manifest.compile
+    if (
+        compiling
+        and compiling.prepare
+        and any(compiling.prepare_if.encode() in text for text in sources.files.values())
+    ):
+        await ensure_prepared(recipe, cache, run)
+    if recipe.strict and manifest.strict.check:
+        facts = await run(_step(recipe, sources, fill_argv(manifest.strict.check, recipe.build.words), False))
+        if facts.ending.exit_code == _BREACH:
+            rule, _, detail = facts.stdout.decode(errors="replace").partition("\n")[0].partition(": ")
+            event = SecurityEvent("policy", rule, detail[:200])
+            return Build(status=Status.SECURITY_VIOLATION, reason=breach_reason(event), security_events=[event]), True
+        if classify(facts, limits, None)[0] is not Status.SUCCESS:
+            return _build_of(facts, recipe), False  # what could not be checked does not run
+    if not compiling:
+        return NOTHING_TO_BUILD, True
+    build = _build_of(facts := await run(_step(recipe, sources, recipe.build_argv, True)), recipe)
+    assert build.report
+    return build, build.report.status in (Status.SUCCESS, Status.COMPILE_ERROR) and not facts.ending.signal
+
+
+def _step(recipe: Recipe, sources: Payload, argv: list[str], compiles: bool) -> Step:
+    stage, entry = recipe.build, sources.entry
+    others = [path for path in sources.files if path != entry and recipe.manifest.is_source(path)]
+    paths = [as_argument(path) for path in (entry, *others)]
+    spec, argv, env = stage.cold, splice(argv, source=paths[:1], sources=paths), stage.env
+    warm = stage.warm.warm if stage.warm else None
+    if stage.warm and compiles and isinstance(warm, StartedAhead):
+        spec, argv, env = stage.warm, paths, {}
+    elif stage.warm and isinstance(warm, Forked) and argv[0] == warm.python and argv[1].startswith("/"):
+        spec, argv, env = stage.warm, argv[1:], {}
+    return Step(
+        spec=spec,
+        limits=stage.limits,
+        argv=argv,
+        env=env,
+        files=sources.files | {_WORDS: b""},
+        collect=[f"{BUILD_FOLDER}/**"] if compiles else [],
+        most_files=10_000,
+        most_bytes=MOST_PROGRAM_BYTES,
+    )
+
+
+def _build_of(facts: Facts, recipe: Recipe) -> Build:
+    own_status, status, reason = classify_compiler(facts, recipe.build.limits, MOST_PROGRAM_BYTES)
+    usage, files = facts.ending.usage, dict(facts.collected.files) if status is Status.SUCCESS else {}
+    report = Compilation(
+        status=own_status,
+        exit_code=facts.ending.exit_code,
+        stdout=facts.stdout.decode(errors="replace"),
+        stderr=facts.stderr.decode(errors="replace"),
+        wall_time_ms=math.ceil(facts.wall_s * 1000),
+        cpu_time_ms=round((usage.cpu_user_ns + usage.cpu_system_ns) / 1e6),
+        peak_memory_bytes=usage.peak_memory_bytes,
+    )
+    words = files.pop(_WORDS, b"").decode(errors="replace").splitlines()
+    events = facts.ending.security_events
+    return Build(status=status, reason=reason, security_events=events, report=report, files=files, words=words)

@@ -1,0 +1,18 @@
+import os
+import subprocess
+
+import pytest
+
+import stockade
+from tests.serving import STOCKADE
+
+
+@pytest.fixture(scope="session")
+def packaged_box(tmp_path_factory):
+    """A sandbox whose packages were added the way that a user adds them."""
+    data = tmp_path_factory.mktemp("packaged")
+    env = os.environ | {"STOCKADE_DATA_DIR": str(data)}
+    for words in (["python", "numpy", "pandas", "matplotlib"], ["javascript", "lodash"]):
+        subprocess.run([*STOCKADE, "packages", "add", *words], env=env, check=True, capture_output=True)
+    with stockade.Sandbox(data_dir=data) as sandbox:
+        yield sandbox

@@ -1,0 +1,132 @@
+"""The compiler is jailed too, and its work is done once."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import stockade
+from stockade.model.limits import MIB
+
+
+def fresh_c(body='puts("hello");'):
+    return f"#include <stdio.h>\n#include <string.h>\n// {uuid.uuid4()}\nint main(void) {{ {body} }}"
+
+
+@pytest.fixture(scope="module")
+def tight_box():
+    with stockade.Sandbox(limits={"compile": {"cpu_time_ms": 1500, "memory_bytes": 256 * MIB}}) as sandbox:
+        yield sandbox
+
+
+@pytest.mark.parametrize("language", ["c", "cpp", "java", "go", "rust"])
+def test_a_compile_error_comes_with_the_compilers_words(box, language):
+    result = box.run("this is ñot a program {", language)
+    assert (result.status, result.exit_code, result.compile.status) == ("COMPILE_ERROR", None, "COMPILE_ERROR")
+    assert "main." in result.compile.stderr.lower()
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ('#include "/dev/zero"', "The compiler needed more"),
+        ("#include __FILE__\n#include __FILE__", "The compiler"),
+        (
+            "template<int A, int B> struct T { enum { v = T<A - 1, 2 * B>::v + T<A - 1, 2 * B + 1>::v }; };"
+            "template<int B> struct T<0, B> { enum { v = 1 }; }; int main() { return T<26, 0>::v; }",
+            "The compiler",
+        ),
+        ("char huge[70 << 20] = {1}; int main(int n, char **) { return huge[n]; }", "larger than"),
+    ],
+    ids=["endless file", "endless includes", "template bomb", "huge binary"],
+)
+def test_a_source_that_attacks_the_compiler_is_a_compile_error(tight_box, code, reason):
+    result = tight_box.run(code, "cpp")
+    assert (result.status, reason in result.reason) == ("COMPILE_ERROR", True), result.reason
+
+
+def test_the_compiler_cannot_read_the_hosts_files(box, tmp_path):
+    (tmp_path / "secret.h").write_text("swordfish")
+    result = box.run(f'#include "{tmp_path}/secret.h"', "c")
+    assert ("No such file" in result.compile.stderr, "swordfish" in result.compile.stderr) == (True, False)
+
+
+def test_compiling_is_not_held_to_the_runs_limits(box):
+    result = box.run(fresh_c(), "c", limits={"memory_bytes": 4 * MIB, "pids": 1, "disk_bytes": 8192})
+    assert (result.stdout, result.compile.peak_memory_bytes > 4 * MIB) == ("hello\n", True)
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("c", "int main(void) {}"),
+        ("cpp", "int main() {}"),
+        ("rust", "fn main() {}"),
+        ("go", "package main\nfunc main() {}"),
+    ],
+)
+def test_programs_are_linked_statically(box, language, code):
+    [binary] = box.run(code, language, collect=[".build/main"]).files
+    assert binary.content.startswith(b"\x7fELF")
+    assert b"/ld-linux" not in binary.content[:4096]
+
+
+def test_an_overflow_on_the_stack_is_caught(box):
+    result = box.run(
+        fresh_c("char small[4], line[99]; fgets(line, 99, stdin); puts(strcpy(small, line));"), "c", stdin="x" * 50
+    )
+    assert (result.signal, "buffer overflow detected" in result.stderr) == ("SIGABRT", True)
+
+
+def test_a_program_is_compiled_once_but_run_every_time(box):
+    program = box.compile(fresh_c('printf("%c %p", getchar(), (void *)&(int){0});'), "c")
+    assert (program.ok, program.result.compile.cached, program.result.exit_code) == (True, False, None)
+    results = [*program.map("abc"), program.run("d", files={"data.txt": "not the compiler's business"})]
+    assert [(result.stdout[0], result.compile.cached) for result in results] == [(letter, True) for letter in "abcd"]
+
+
+def test_simultaneous_requests_compile_once_even_from_two_sandboxes(box, cold_box):
+    code = fresh_c()
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda sandbox: sandbox.run(code, "c"), [box, cold_box] * 4))
+    assert [result.stdout for result in results] == ["hello\n"] * 8
+    assert sorted(result.compile.cached for result in results) == [False] + [True] * 7
+
+
+@pytest.mark.parametrize("change", [{"tenant_id": "other"}, {"policy": "strict"}, {"files": {"a.h": ""}}])
+def test_the_cache_keeps_tenants_policies_and_sources_apart(box, change):
+    code = fresh_c()
+    assert [box.run(code, "c", **options).compile.cached for options in ({}, change, change)] == [False, False, True]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:1000], lambda data: data[:9000] + bytes(4096) + data[13096:]])
+def test_the_cache_outlives_a_sandbox_and_a_damaged_entry_is_a_miss(tmp_path, damage):
+    def cached():
+        with stockade.Sandbox(data_dir=tmp_path) as sandbox:
+            result = sandbox.run(code, "c")
+        assert result.stdout == "hello\n"
+        return result.compile.cached
+
+    code = fresh_c()
+    assert [cached(), cached()] == [False, True]
+    [entry] = (tmp_path / "cache/compiled").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [cached(), cached()] == [False, True]
+
+
+def test_the_cache_stays_within_its_size(tmp_path):
+    with stockade.Sandbox(data_dir=tmp_path, compile_cache_bytes=3 * MIB) as sandbox:
+        assert all(result.ok for result in sandbox.map([fresh_c() for _ in range(8)], language="c"))
+    assert 0 < sum(entry.stat().st_size for entry in (tmp_path / "cache/compiled").iterdir()) <= 3 * MIB
+
+
+def test_the_precompiled_header_is_used_and_cannot_be_changed(box):
+    code = """#include <bits/stdc++.h>
+int main() { const char *path = "/.stockade/prepared/bits/stdc++.h.gch";
+std::cout << std::ifstream(path).good() << std::ofstream(path, std::ios::app).good(); }"""
+    used = box.run(code, "cpp")
+    bypassed = box.run("int first;\n" + code, "cpp")
+    assert (used.stdout, bypassed.stdout) == ("10", "10")
+    # An error inside the header shows the chain of includes only when the header's text was read.
+    clash = "#include <bits/stdc++.h>\nint main() {}\nnamespace std { int vector; }"
+    assert "from ./main.cpp" not in box.run(clash, "cpp").compile.stderr.replace("from main", "from ./main")
