@@ -6,6 +6,7 @@ import random
 import pytest
 
 from stockade.backends.pool import Pool
+from stockade.backends.protocol import JailSpec, Toolchain
 
 
 class Token:
@@ -72,5 +73,26 @@ def test_a_jail_that_died_while_it_waited_is_not_handed_out():
         assert (await pool.take("a")).alive
         assert waiting.closed == 1
         await pool.close()
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("costly", [False, True])
+def test_only_costly_jails_stop_waiting_when_nobody_comes(monkeypatch, costly):
+    monkeypatch.setattr("stockade.backends.pool._COSTLY_KEPT_S", -1)
+    spec = JailSpec(
+        toolchain=Toolchain(), memory_bytes=1, cpu_cores=1, pids=1, open_files=1, disk_bytes=1, costly=costly
+    )
+    made = []
+
+    async def make(spec, awaited):
+        made.append(Token(spec))
+        return made[-1]
+
+    async def main():
+        pool = Pool(make, 4)
+        await pool.take(spec)
+        pool.tidy(lambda _: False)
+        assert [token.closed for token in made] == [0, costly]
 
     asyncio.run(main())

@@ -11,6 +11,7 @@ from stockade.backends.protocol import JailSpec
 _USUAL_DEPTH = 2
 _DEEPEST = 6
 _CALM_S = 10
+_COSTLY_KEPT_S = 120
 # Longer than a short run, so that making the next jail does not compete with it.
 _REFILL_DELAY_S = 0.002
 
@@ -31,7 +32,7 @@ class _Shelf(Generic[J]):
         self.takers: deque[asyncio.Future[J]] = deque()
         self.making = 0
         self.depth = 0
-        self.last_short = 0.0
+        self.last_short = self.last_used = 0.0
         self.refill: asyncio.TimerHandle | None = None
 
 
@@ -49,6 +50,7 @@ class Pool(Generic[J]):
     async def take(self, spec: JailSpec) -> J:
         shelf = self._shelves.pop(spec) if spec in self._shelves else _Shelf[J]()
         self._shelves[spec] = shelf
+        shelf.last_used = time.monotonic()
         while shelf.ready:
             jail = shelf.ready.popleft()
             if jail.alive:
@@ -72,7 +74,9 @@ class Pool(Generic[J]):
         """Replace stale jails, and shrink the shelves that a burst has left deep."""
         self._make_room()  # shelves that had takers may have gone over
         for spec, shelf in self._shelves.items():
-            if time.monotonic() - shelf.last_short > _CALM_S:
+            if time.monotonic() - shelf.last_used > _COSTLY_KEPT_S and spec.costly:
+                shelf.depth = 0
+            elif time.monotonic() - shelf.last_short > _CALM_S:
                 shelf.depth = min(shelf.depth, _USUAL_DEPTH)
             kept = [jail for jail in shelf.ready if jail.alive and not is_stale(jail)][: shelf.depth]
             for jail in shelf.ready:

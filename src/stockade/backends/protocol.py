@@ -57,6 +57,7 @@ class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
     on_exec: OnExec = "allow"  # what starting a second program leads to
     channel: bool = False  # the program gets a stream socket as descriptor 3
     freezable: bool = False
+    costly: bool = False  # it takes much memory while it waits, and so is not kept waiting for long
     once: bool = False  # no other like it is expected, so nothing is kept waiting
 
 

@@ -78,7 +78,7 @@ class Planner:
             # With more cores a numeric library starts threads as it loads, and a template cannot have any.
             may_be_heavy = repeatable and recipe.installation.has_packages and spec.cpu_cores <= 1
             if may_be_heavy and (heavy := _heavy(recipe.manifest, payload.files)):
-                yield replace(spec, warm=replace(spec.warm, heavy=heavy))
+                yield replace(spec, warm=replace(spec.warm, heavy=heavy), costly=True)
             yield spec
         elif payload.entry == recipe.manifest.source:
             yield spec

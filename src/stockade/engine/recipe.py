@@ -59,7 +59,11 @@ def make_recipe(
             )
         else:
             start = StartedAhead(argv=tuple(splice(command(ahead, stage), source=[manifest.source])), env=env)
-        return stage._replace(warm=replace(stage.cold, warm=start)) if warm_allowed and (fork or ahead) else stage
+        return (
+            stage._replace(warm=replace(stage.cold, warm=start, costly=not (manifest.warm and manifest.warm.at_start)))
+            if warm_allowed and (fork or ahead)
+            else stage
+        )
 
     run = make_stage(
         manifest,

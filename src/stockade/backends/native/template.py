@@ -134,7 +134,10 @@ class Template:
             return Unsuitable(last_words)
         if not last_words:
             return JailFailed("the template was killed or stuck as it started")
-        return HostError(f"cannot build a jail: {last_words.splitlines()[-1]}. {remedies.for_namespaces()}")
+        cause = last_words.splitlines()[-1]
+        return HostError(
+            f"cannot build a jail: {cause}." + (f" {remedies.for_namespaces()}" if "[Errno " in cause else "")
+        )
 
     def _died(self) -> None:
         self._loop.remove_reader(self._pidfd)
