@@ -10,7 +10,7 @@ from tests.serving import running_server
 def own_settings(tmp_path_factory):
     """No test reads the developer's settings or writes to their data folder."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("PORT", "POSTGRES_URL", "REDIS_URL", "STOCKADE_URL", "STOCKADE_CONFIG"):
+        for name in ("PORT", "POSTGRES_URL", "REDIS_URL", "STOCKADE_URL", "STOCKADE_KEY", "STOCKADE_CONFIG"):
             patch.delenv(name, raising=False)
         patch.setenv("STOCKADE_DATA_DIR", os.fspath(tmp_path_factory.mktemp("data")))
         yield

@@ -90,8 +90,11 @@ class Redis(Daemon):
         program = need(shutil.which("redis-server"), "redis-server")
         self._launch([program, "--port", "0", "--unixsocket", f"{self.folder}/redis", "--save", ""], cwd=self.folder)
 
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
     def ping(self):
-        with redis.Redis.from_url(self.url) as client:
+        with self.client() as client:
             client.ping()
 
 

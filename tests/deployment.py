@@ -1,10 +1,14 @@
 """A data folder and a database, with the servers and commands that share them."""
 
+import contextlib
 import json
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 from tests.serving import STOCKADE, running_server
+from tests.waiting import wait_until
 
 
 class Deployment:
@@ -15,6 +19,21 @@ class Deployment:
 
     def serve(self, *flags, **env):
         return running_server(*flags, **self.env | env)
+
+    @contextlib.contextmanager
+    def worker(self, *flags, **env):
+        with tempfile.NamedTemporaryFile("w") as log:
+            process = subprocess.Popen([*STOCKADE, "worker", *flags], env=os.environ | self.env | env, stderr=log)
+            try:
+                wait_until(lambda: "is taking jobs" in Path(log.name).read_text() or process.poll() is not None)
+                assert process.poll() is None, Path(log.name).read_text()
+                yield process
+            finally:
+                process.terminate()
+                try:
+                    process.wait(60)
+                finally:
+                    process.kill()
 
     def command(self, *words, exit_code=0):
         done = subprocess.run([*STOCKADE, *words], env=os.environ | self.env, capture_output=True, text=True)
@@ -34,3 +53,25 @@ def bearer(key):
 
 def program(code="print(45)", **fields):
     return {"language": "python", "code": code, **fields}
+
+
+def sleeper(seconds, **fields):
+    return program(f"import time; time.sleep({seconds})", limits={"wall_time_ms": 200_000}, **fields)
+
+
+def submit(server, body, **options):
+    answer = server.http.post("/api/v1/jobs", json=body, **options)
+    assert answer.status_code == 202, answer.text
+    return answer.json()["id"]
+
+
+def job(server, job_id, wait=0):
+    answer = server.http.get(f"/api/v1/jobs/{job_id}", params={"wait": wait})
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def metric(server, name):
+    """Of the series whose name and labels start like this, the sum."""
+    lines = server.http.get("/metrics").text.splitlines()
+    return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name))

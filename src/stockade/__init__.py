@@ -4,9 +4,22 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.library.async_client import AsyncClient
     from stockade.library.async_sandbox import AsyncSandbox
+    from stockade.library.client import Client
     from stockade.library.sandbox import Sandbox, run
-    from stockade.model.errors import Busy, HostError, InvalidRequest, InvalidSettings, StockadeError
+    from stockade.model.errors import (
+        Busy,
+        HostError,
+        InvalidRequest,
+        InvalidSettings,
+        NotFound,
+        OverQuota,
+        StockadeError,
+        Unauthorized,
+        Unavailable,
+    )
+    from stockade.model.job import Job
     from stockade.model.language import LanguageInfo
     from stockade.model.limits import Limits
     from stockade.model.program import Program
@@ -17,15 +30,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncClient",
     "AsyncSandbox",
     "Busy",
+    "Client",
     "Compilation",
     "File",
     "HostError",
     "InvalidRequest",
     "InvalidSettings",
+    "Job",
     "LanguageInfo",
     "Limits",
+    "NotFound",
+    "OverQuota",
     "Program",
     "Request",
     "Result",
@@ -34,6 +52,8 @@ __all__ = [
     "SecurityEvent",
     "Status",
     "StockadeError",
+    "Unauthorized",
+    "Unavailable",
     "run",
 ]
 
@@ -46,13 +66,16 @@ _MODULES = (
     "model.language",
     "model.runner",
     "model.program",
+    "model.job",
     "library.sandbox",
     "library.async_sandbox",
 )
+# These need nothing of Linux, so they are not reached through the modules above.
+_REMOTE = {"Client": ("library.client",), "AsyncClient": ("library.async_client",)}
 
 
 def __getattr__(name: str) -> object:
-    for module_name in _MODULES if name in __all__ else ():
+    for module_name in _REMOTE.get(name, _MODULES) if name in __all__ else ():
         if found := getattr(importlib.import_module(f"stockade.{module_name}"), name, None):
             return globals().setdefault(name, found)
     raise AttributeError(f"module 'stockade' has no attribute {name!r}")

@@ -11,6 +11,7 @@ FAILED = 125  # as Docker and timeout(1) do, so that our failure is told from a 
 COMMANDS = {
     "run": "run a program in a jail",
     "serve": "start the HTTP service",
+    "worker": "take runs from Redis, for the service",
     "keys": "create, list and revoke the service's keys",
     "audit": "list, export, verify and archive the service's audit trail",
     "languages": "list the languages, and say which can run here",

@@ -4,16 +4,16 @@ import argparse
 
 import msgspec
 
-from stockade.cli.setup import command_settings
-from stockade.library.sandbox import Sandbox
+from stockade.cli.setup import add_url_flag, open_runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+    add_url_flag(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    with Sandbox(command_settings(waiting_jails=0)) as box:
+    with open_runner(options.url, waiting_jails=0) as box:
         languages = box.languages()
     if options.json:
         print(msgspec.json.encode(languages).decode())

@@ -9,13 +9,13 @@ import msgspec
 
 from stockade.cli import FAILED
 from stockade.cli.program import read_program, write_files
-from stockade.cli.setup import command_settings
+from stockade.cli.setup import add_url_flag, open_runner
 from stockade.cli.units import add_limit_flags, limits_from
-from stockade.library.sandbox import Sandbox
 from stockade.model.documents import ResultDocument
 from stockade.model.limits import Preset
 from stockade.model.request import Policy
 from stockade.model.result import Result, Status
+from stockade.settings import load_settings
 
 # Where the jail stopped the program, the code that a shell would show for the nearest thing.
 _EXIT_CODES = {
@@ -41,13 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     parser.add_argument("--base64", action="store_true", help="with --json, give the output as base64")
     parser.set_defaults(args=[])
+    add_url_flag(parser)
     add_limit_flags(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    settings = command_settings(waiting_jails=0)
-    program = read_program(options.file, options.language, options.entry, settings)
-    with Sandbox(settings) as box:
+    program = read_program(options.file, options.language, options.entry, load_settings())
+    with open_runner(options.url, waiting_jails=0) as box:
         result = box.run(
             **program,
             collect=options.collect,

@@ -5,8 +5,11 @@ import contextlib
 import time
 from collections import deque
 
+from msgspec.structs import replace
+
 from stockade.engine.ledger import Ledger, Load
 from stockade.host.capacity import Capacity
+from stockade.host.tally import TALLY, Tally
 from stockade.model.errors import Busy
 
 _RECHECK_S = 0.1
@@ -74,6 +77,10 @@ class Admission:
         held = self.held
         self.held = Load(held[0] - old[0] + new[0], held[1] - old[1] + new[1], held[2] - old[2] + new[2])
         self._dispatch()
+
+    def tally(self) -> Tally:
+        waiting = sum(not turn.done() for queue in self._queues.values() for _, turn in queue)
+        return replace(TALLY, slots=self._room.slots, slots_in_use=self.held.slots, runs_waiting=waiting)
 
     def close(self) -> None:
         if self._recheck:

@@ -39,6 +39,7 @@ class Engine:
         self._builder = Builder(BuildCache(f"{settings.data_folder}/cache/compiled", settings.compile_cache_bytes))
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)
+        self.tally = self._admission.tally
         self._versions: dict[str, str] = {}
         self._warm = False
 

@@ -1,6 +1,7 @@
 """Runs one command in one fresh jail, and reports the facts."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Endin
 from stockade.engine.admission import Slot
 from stockade.engine.output import Capture
 from stockade.engine.watchdog import Stop, Watchdog
+from stockade.host.tally import TALLY
 from stockade.model.limits import AppliedLimits
 from stockade.model.request import MAX_FILES
 
@@ -44,7 +46,9 @@ RunStep = Callable[[Step], Awaitable[Facts]]
 
 
 async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
+    asked_at = time.monotonic()
     jail = await backend.jail(step.spec)
+    TALLY.jail_start.add(time.monotonic() - asked_at)
     feeding = None
     try:
         jail.put(step.files)

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from stockade.host.tally import Tally
 from stockade.library.async_line import AsyncLine
 from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
@@ -64,6 +65,10 @@ class AsyncSandbox:
     async def warm_up(self) -> None:
         """Have jails waiting for the first run. Raises `HostError` if this host cannot build one."""
         await self._call(wire.WarmUp(), wire.NOTHING)
+
+    async def tally(self) -> Tally:
+        """Its slots, and the times of its jails."""
+        return await self._call(wire.ReadTally(), wire.TALLY)
 
     async def close(self) -> None:
         """Stop what still runs, and return when every jail is gone."""

@@ -1,6 +1,7 @@
 """The blocking interface."""
 
 import contextlib
+import os
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, Self, TypeVar
@@ -15,7 +16,7 @@ from stockade.model.language import LanguageInfo
 from stockade.model.program import Program
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
-from stockade.model.runner import RequestLike, to_request
+from stockade.model.runner import RequestLike, Runner, to_request
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
 from stockade.supervisor.process import SupervisorProcess
@@ -103,7 +104,7 @@ class Sandbox:
         return payload
 
 
-_shared: dict[bytes | None, Sandbox] = {}
+_shared: dict[object, Runner] = {}
 
 
 def _close_all(lines: list[Line]) -> None:
@@ -112,11 +113,20 @@ def _close_all(lines: list[Line]) -> None:
             lines.pop().close()
 
 
-def _shared_with(settings: Settings) -> Sandbox:
+def _shared_with(settings: Settings) -> Runner:
     return _shared.setdefault(msgspec.msgpack.encode(settings), Sandbox(settings))
 
 
 def run(code: Content | Request, language: str | None = None, **options: Any) -> Result:
-    """`Sandbox.run` on a sandbox that the whole process shares."""
-    # A sandbox starts nothing until it is used, so the one that loses a race here costs nothing.
-    return (_shared.get(None) or _shared.setdefault(None, Sandbox())).run(code, language, **options)
+    """`Sandbox.run` on a sandbox that the whole process shares, or on the server that STOCKADE_URL names."""
+    url = os.environ.get("STOCKADE_URL")
+    name = url and (url, os.environ.get("STOCKADE_KEY"), os.getpid())  # a fork must not share its parent's connections
+    # Neither starts anything until it is used, so the one that loses a race here costs nothing.
+    runner = _shared.get(name) or _shared.setdefault(name, _client(url) if url else Sandbox())
+    return runner.run(code, language, **options)
+
+
+def _client(url: str) -> Runner:
+    from stockade.library.client import Client
+
+    return Client(url)

@@ -1,15 +1,17 @@
 """Requests and results as JSON carries them: text, or base64 where bytes matter."""
 
-from binascii import b2a_base64
-from typing import Literal
+from binascii import a2b_base64, b2a_base64
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from stockade.model.request import Content, Request, RunOptions
+from stockade.model.job import Job, JobStatus
+from stockade.model.request import Content, Label, Request, RunOptions
 from stockade.model.result import Result, Verdict
 
 Encoding = Literal["text", "base64"]
+MAX_BATCH = 10_000
 
 
 class Base64(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,9 +29,17 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
     files: dict[str, str | Base64] | None = None
     output_encoding: Encoding = "text"
 
+    @classmethod
+    def of(cls, request: Request, **more: Any) -> Self:
+        """It asks for the output as base64, so that every byte comes back."""
+        fields = asdict(request)
+        fields["code"] = _carried(request.code)
+        fields["stdin"] = _carried(request.stdin) if request.stdin else None
+        fields["files"] = request.files and {path: _carried(content) for path, content in request.files.items()}
+        return cls(**fields, output_encoding="base64", **more)
+
     def to_request(self) -> Request:
-        fields = asdict(self)
-        del fields["output_encoding"]
+        fields = {name: getattr(self, name) for name in Request.__struct_fields__}
         fields["code"] = _content(self.code)
         fields["stdin"] = _content(self.stdin or "")
         fields["files"] = {path: _content(content) for path, content in (self.files or {}).items()}
@@ -48,6 +58,58 @@ class ResultDocument(Verdict, frozen=True, kw_only=True):
         fields = asdict(result)
         stdout, stderr = _text(fields.pop("stdout_bytes"), encoding), _text(fields.pop("stderr_bytes"), encoding)
         return cls(**fields, stdout=stdout, stderr=stderr, output_encoding=encoding)
+
+    def to_result(self) -> Result:
+        fields = asdict(self)
+        decode = a2b_base64 if fields.pop("output_encoding") == "base64" else str.encode
+        stdout, stderr = decode(fields.pop("stdout")), decode(fields.pop("stderr"))
+        return Result(**fields, stdout_bytes=stdout, stderr_bytes=stderr)
+
+
+class JobRequestDocument(RequestDocument, frozen=True, kw_only=True):
+    """One program to queue. The idempotency key may come in the header Idempotency-Key instead."""
+
+    webhook_url: Annotated[str, Meta(max_length=2048)] | None = None
+    idempotency_key: Label | None = None
+
+
+class JobDocument(JobStatus, frozen=True, kw_only=True):
+    """A queued run. It has a result when its state is `done`, and an error when that is `failed`."""
+
+    result: ResultDocument | None
+
+    @classmethod
+    def of(cls, job: Job, encoding: Encoding) -> "JobDocument":
+        status = {name: getattr(job, name) for name in JobStatus.__struct_fields__}
+        return cls(**status, result=ResultDocument.of(job.result, encoding) if job.result else None)
+
+    def to_job(self) -> Job:
+        fields = asdict(self)
+        fields["result"] = self.result and self.result.to_result()
+        return Job(**fields)
+
+
+class Problem(Struct, frozen=True):
+    """Why a request got no result."""
+
+    status_code: int
+    detail: str
+
+
+class BatchDocument(Struct, frozen=True, forbid_unknown_fields=True):
+    """Programs to run side by side."""
+
+    requests: Annotated[list[RequestDocument], Meta(max_length=MAX_BATCH)]
+
+
+class BatchLine(Struct, frozen=True, omit_defaults=True):
+    index: int
+    result: ResultDocument | None = None
+    error: Problem | None = None
+
+
+def _carried(content: Content) -> str | Base64:
+    return Base64(content) if isinstance(content, bytes) else content
 
 
 def _content(content: str | Base64) -> Content:

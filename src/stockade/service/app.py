@@ -11,7 +11,8 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import ASGIApp
 
 import stockade
-from stockade.service import audit_routes, errors
+from stockade.jobs.jobs import Jobs
+from stockade.service import audit_routes, batch_routes, errors, job_routes
 from stockade.service.bodies import body_schemas
 from stockade.service.gate import Gate
 from stockade.service.guard import guarded
@@ -24,11 +25,11 @@ class _WithBodies(JsonRenderPlugin):
         return super().render(request, openapi_schema)
 
 
-def create_app(gate: Gate) -> ASGIApp:
+def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
     origins = [origin.lower().rstrip("/") for origin in gate.settings.allowed_origins]
     app = Litestar(
-        [*ROUTES, *audit_routes.ROUTES],
-        state=State({"gate": gate}),
+        [*ROUTES, *batch_routes.ROUTES, *job_routes.ROUTES, *audit_routes.ROUTES],
+        state=State({"gate": gate, "jobs": jobs}),
         exception_handlers=errors.HANDLERS,
         request_max_body_size=gate.settings.max_body_bytes,
         cors_config=CORSConfig(allow_origins=origins, expose_headers=["Retry-After"]) if origins else None,

@@ -9,10 +9,8 @@ from msgspec import Struct
 
 from stockade.model.errors import NotFound
 from stockade.service.access import enter
-from stockade.service.errors import NEEDS_KEY, documented
+from stockade.service.errors import NEEDS_DATABASE, documented
 from stockade.store.record import AuditRow
-
-_REFUSALS = NEEDS_KEY | {400: "A parameter is wrong", 503: "The database cannot be reached; see Retry-After"}
 
 
 class AuditPage(Struct):
@@ -22,7 +20,7 @@ class AuditPage(Struct):
     next: int | None
 
 
-@get("/api/v1/audit", summary="List the tenant's runs", responses=documented(_REFUSALS))
+@get("/api/v1/audit", summary="List the tenant's runs", responses=documented(NEEDS_DATABASE))
 async def list_runs(
     request: Request[Any, Any, Any],
     limit: Annotated[int, Parameter(ge=1, le=1000)] = 100,
@@ -39,7 +37,7 @@ async def list_runs(
 @get(
     "/api/v1/audit/{run_id:str}",
     summary="Show one run",
-    responses=documented(_REFUSALS | {404: "The tenant has no such run"}),
+    responses=documented(NEEDS_DATABASE | {404: "The tenant has no such run"}),
 )
 async def show_run(request: Request[Any, Any, Any], run_id: str) -> AuditRow:
     gate, caller = await enter(request)

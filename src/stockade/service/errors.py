@@ -7,13 +7,14 @@ from typing import Any
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
-from msgspec import Struct
 
+from stockade.model.documents import Problem
 from stockade.model.errors import Busy, InvalidRequest, NotFound, OverQuota, StockadeError, Unauthorized, Unavailable
 
 _log = logging.getLogger(__name__)
 
 NEEDS_KEY = {401: "The key is missing, unknown or revoked"}
+NEEDS_DATABASE = NEEDS_KEY | {400: "A parameter is wrong", 503: "The database cannot be reached; see Retry-After"}
 RUN_REFUSALS = NEEDS_KEY | {
     400: "The body is not JSON",
     413: "The body is too large",
@@ -21,13 +22,6 @@ RUN_REFUSALS = NEEDS_KEY | {
     429: "The tenant is over a quota; see Retry-After",
     503: "No slot came free in time, or the run could not be recorded; see Retry-After",
 }
-
-
-class Problem(Struct):
-    """Why a request got no result."""
-
-    status_code: int
-    detail: str
 
 
 def problem(status_code: int, detail: str, headers: dict[str, str] | None = None) -> Response[Problem]:
@@ -54,18 +48,20 @@ def refusal(error: StockadeError) -> tuple[int, dict[str, str]]:
     return 503, {"Retry-After": "1" if isinstance(error, Busy | Unavailable) else "10"}
 
 
-def _ours(request: Request[Any, Any, Any], error: StockadeError) -> Response[Problem]:
-    status_code, headers = refusal(error)
-    return problem(status_code, str(error), headers)
-
-
-def _unforeseen(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+def problem_of(error: Exception) -> Problem:
+    if isinstance(error, StockadeError):
+        return Problem(refusal(error)[0], str(error))
     _log.error("a request failed", exc_info=error)
-    return problem(500, "Stockade failed; the server's log has the cause")
+    return Problem(500, "Stockade failed; the server's log has the cause")
+
+
+def _ours(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+    found = problem_of(error)
+    return problem(found.status_code, found.detail, refusal(error)[1] if isinstance(error, StockadeError) else None)
 
 
 def _framework(request: Request[Any, Any, Any], error: HTTPException) -> Response[Problem]:
     return problem(error.status_code, error.detail, error.headers)
 
 
-HANDLERS: dict[Any, Any] = {StockadeError: _ours, HTTPException: _framework, Exception: _unforeseen}
+HANDLERS: dict[Any, Any] = {HTTPException: _framework, Exception: _ours}

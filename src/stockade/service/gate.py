@@ -114,7 +114,8 @@ class Passage:
     def record(self, result: Result, status: str | None = None) -> Result:
         """Raises `Unavailable` if the spool cannot be written: a run that is not on record is not answered."""
         gate, settings, code = self._gate, self._gate.settings, as_bytes(self.request.code)
-        self._cpu_s = (self._cpu_s or 0) + (result.cpu_time_user_ms + result.cpu_time_system_ms) / 1000
+        compiling_ms = result.compile.cpu_time_ms if result.compile and not result.compile.cached else 0
+        self._cpu_s = (self._cpu_s or 0) + (result.cpu_time_user_ms + result.cpu_time_system_ms + compiling_ms) / 1000
         record = Record(
             id=result.id,
             created_at=result.created_at,
@@ -139,7 +140,7 @@ class Passage:
             stdout=result.stdout_bytes if settings.audit_output else None,
             stderr=result.stderr_bytes if settings.audit_output else None,
         )
-        gate.metrics.count(record)
+        gate.metrics.count(record, result.compile)
         if settings.log_runs:
             logs.run_ended(record, result.reason)
         gate.store.spool.append(record)
@@ -147,15 +148,15 @@ class Passage:
 
     def _record_unfinished(self, error: BaseException | None) -> None:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
-        elapsed_s, quotas = time.monotonic() - self._began, self._gate.quotas
+        elapsed_s = time.monotonic() - self._began
         with contextlib.suppress(StockadeError):  # a request that could not have run, or a record that has to wait
-            limits = quotas.check(self.request)
-            self._cpu_s = min(elapsed_s * limits["cpu_cores"], limits["cpu_time_ms"] / 1000)
+            language, limits = self._gate.quotas.forecast.of(self.request)
+            self._cpu_s = min(elapsed_s * limits.cpu_cores, limits.cpu_time_ms / 1000)
             failed = isinstance(error, Exception)
             result = internal_error(self.request, type(error).__name__)
             result = replace(
                 result,
-                language=quotas.catalog.find(self.request.language).name,
+                language=language,
                 reason=result.reason if failed else None,
                 wall_time_ms=round(elapsed_s * 1000),
             )

@@ -1,16 +1,28 @@
 """What Prometheus sees. No label names a tenant, so their number is bounded and they reveal none."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+    start_http_server,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
+from stockade.host.tally import BOUNDS_S, Timing
+from stockade.library.async_sandbox import AsyncSandbox
+from stockade.model.errors import InvalidSettings, StockadeError
 from stockade.model.limits import MIB
-from stockade.model.result import Status
+from stockade.model.result import Compilation, Status
 from stockade.store.record import Record
 from stockade.store.spool import Spool
 
@@ -20,16 +32,44 @@ _BYTES = [MIB << power for power in range(13)]
 Source = Callable[[], Awaitable[Iterable[Metric]]]
 
 
-class _Gathered(Collector):
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
+class _Asking(Collector):
+    def __init__(self, ask: Callable[[], list[Metric]]) -> None:
+        self._ask = ask
 
     def collect(self) -> list[Metric]:
-        return self._metrics
+        return self._ask()
 
 
-async def exposition(sources: Iterable[Source]) -> str:
-    return generate_latest(_Gathered([metric for source in sources for metric in await source()])).decode()
+async def jail_metrics(box: AsyncSandbox) -> list[Metric]:
+    try:
+        tally = await box.tally()
+    except StockadeError:  # the other metrics matter most when jails cannot be made
+        return []
+    return [
+        GaugeMetricFamily("stockade_slots", "The most runs at once", tally.slots),
+        GaugeMetricFamily("stockade_slots_in_use", "Runs under way", tally.slots_in_use),
+        GaugeMetricFamily("stockade_runs_waiting", "Runs that wait for a slot", tally.runs_waiting),
+        CounterMetricFamily("stockade_image_pull_failures", "Failed pulls of an image", tally.image_pull_failures),
+        _histogram("stockade_jail_start_seconds", "How long a run waited for its jail", tally.jail_start),
+        _histogram("stockade_jail_stop_seconds", "From killing a jail to its last process's end", tally.jail_stop),
+    ]
+
+
+def serve_jail_metrics(box: AsyncSandbox, port: int) -> None:
+    """For a worker, which has no other HTTP."""
+    loop, registry = asyncio.get_running_loop(), CollectorRegistry()
+    registry.register(_Asking(lambda: asyncio.run_coroutine_threadsafe(jail_metrics(box), loop).result()))
+    try:
+        start_http_server(port, box.settings.host, registry)
+    except (OSError, OverflowError) as error:
+        raise InvalidSettings(f"cannot serve metrics on {box.settings.host}:{port}: {error}") from None
+
+
+def _histogram(name: str, meaning: str, timing: Timing) -> Metric:
+    bounds = [*(str(float(bound)) for bound in BOUNDS_S), "+Inf"]
+    return HistogramMetricFamily(
+        name, meaning, list(zip(bounds, accumulate(timing.counts), strict=True)), timing.total_s
+    )
 
 
 class Metrics:
@@ -42,6 +82,9 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._runs = Counter("stockade_runs", "Runs that have ended", ["language", "status"], registry=registry)
+        self._crashes = Counter("stockade_jail_crashes", "Runs that ended in INTERNAL_ERROR", registry=registry)
+        self._cache_hits = Counter("stockade_compile_cache_hits", "Builds found in the cache", registry=registry)
+        self._cache_misses = Counter("stockade_compile_cache_misses", "Builds that were made", registry=registry)
         self._histograms = [
             Histogram(f"stockade_run_{name}", meaning, ["language"], buckets=buckets, registry=registry)
             for name, meaning, buckets in [
@@ -52,16 +95,21 @@ class Metrics:
         ]
         self._series = functools.cache(self._find_series)
 
-    def count(self, record: Record) -> None:
+    def count(self, record: Record, compilation: Compilation | None) -> None:
+        if compilation:
+            (self._cache_hits if compilation.cached else self._cache_misses).inc()
         runs, wall, cpu, memory = self._series(record.language if record.limits else "unknown", record.status)
         runs.inc()
+        if record.status == Status.INTERNAL_ERROR:
+            self._crashes.inc()
         if record.limits:  # otherwise it was lost or cancelled, and nothing was measured
             wall.observe(record.wall_time_ms / 1000)
             cpu.observe((record.cpu_time_user_ms + record.cpu_time_system_ms) / 1000)
             memory.observe(record.peak_memory_bytes)
 
     async def exposition(self) -> str:
-        return await exposition(self.sources)
+        metrics = [metric for source in self.sources for metric in await source()]
+        return generate_latest(_Asking(lambda: metrics)).decode()
 
     def _find_series(self, language: str, status: str) -> list[Any]:
         for other in Status:  # a series that first appears at 1 shows no increase

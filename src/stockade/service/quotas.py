@@ -1,15 +1,12 @@
 """Holds a tenant's requests to its ceilings and policy, and its runs to its share."""
 
 import asyncio
-import functools
-import math
 import weakref
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from stockade.engine import limits as limit_rules
-from stockade.languages.catalog import Catalog
+from stockade.jobs.forecast import Forecast
 from stockade.model.errors import InvalidRequest, OverQuota
 from stockade.model.limits import Limits
 from stockade.model.request import Request
@@ -25,6 +22,7 @@ def _given(table: Quota | Limits | None) -> dict[str, Any]:
 
 class Quotas:
     def __init__(self, settings: Settings) -> None:
+        self.forecast = Forecast(settings)
         self._settings = settings
         self._quotas = {tenant: _over_default(settings.quota, own) for tenant, own in settings.tenants.items()}
         self._lines: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -34,10 +32,6 @@ class Quotas:
             from stockade.store.redis_meter import RedisMeter
 
             self._meter = RedisMeter(settings.redis_url, self._meter)
-
-    @functools.cached_property
-    def catalog(self) -> Catalog:
-        return Catalog(self._settings.languages_dir)
 
     def of(self, tenant: str) -> Quota:
         return self._quotas.get(tenant, self._settings.quota)
@@ -50,16 +44,10 @@ class Quotas:
             for name, most in ceiling.items():
                 if asked.get(name, 0) > most:
                     raise InvalidRequest(f"{name} {asked[name]} is above tenant {request.tenant!r}'s ceiling of {most}")
-            derived = self.check(request)
+            derived = asdict(self.forecast.of(request).limits)
             capped = {name: most for name, most in ceiling.items() if derived[name] > most}
             request = replace(request, limits=Limits(**asked, **capped))
         return replace(request, policy="strict") if quota.policy == "strict" else request
-
-    def check(self, request: Request) -> dict[str, float]:
-        """Refuse an unknown language or a limit above the server's ceiling, and return the limits that would hold."""
-        configured, floors = self._settings.limits, self.catalog.find(request.language).floors
-        preset = getattr(configured, request.preset or "default")
-        return asdict(limit_rules.resolve(request.limits or Limits(), preset, floors, configured.ceiling, math.inf))
 
     async def take(self, tenant: str, *, wait: bool, rate: bool = True, slot: bool = True) -> Release | None:
         """With `wait`, the rate and the concurrent runs delay the run. The day's CPU always refuses it."""

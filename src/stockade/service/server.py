@@ -1,20 +1,19 @@
 """Listens, serves, and on SIGTERM or SIGINT finishes the runs that are under way."""
 
-import contextlib
 import gc
 import logging
 import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
 import uvloop
 from litestar.types import ASGIApp
 
-from stockade.library.async_sandbox import AsyncSandbox
 from stockade.model.errors import InvalidSettings
 from stockade.model.request import DEFAULT_TENANT
 from stockade.service.app import create_app
-from stockade.service.gate import Gate
+from stockade.service.assembly import assembled
 from stockade.service.guard import is_loopback
 from stockade.service.logs import json_logs
 from stockade.settings import Settings
@@ -49,16 +48,16 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 async def _serve(store: Store, listener: socket.socket) -> None:
-    settings = store.settings
-    async with contextlib.AsyncExitStack() as stack:
-        box = await stack.enter_async_context(AsyncSandbox(settings))
-        gate = await stack.enter_async_context(contextlib.aclosing(Gate(store, box)))
-        await box.warm_up()
-        await gate.doorman.start()
-        await _answer(create_app(gate), settings, listener)
+    async with assembled(store) as (gate, jobs):
+        await _answer(create_app(gate, jobs), store.settings, listener, jobs.begin_closing)
 
 
-async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket) -> None:
+async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket, on_closing: Callable[[], None]) -> None:
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            on_closing()
+            await super().shutdown(sockets)
+
     config = uvicorn.Config(
         app,
         http="httptools",
@@ -72,7 +71,7 @@ async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket) -> 
         timeout_keep_alive=75,
         timeout_graceful_shutdown=(settings.limits.ceiling.wall_time_ms or 0) // 1000 + 10,
     )
-    server = uvicorn.Server(config)
+    server = Server(config)
     # The server raises its signal again once it has drained, and that should end in exit code 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,8 @@ class Database:
         self._is_sqlite = not settings.postgres_url
         self._engine = _postgres(settings.postgres_url) if settings.postgres_url else _sqlite(sqlite_path(settings))
         self._migrated = False
+        # SQLite makes a second writer sleep and try again, which is slower than waiting here.
+        self._one_writer = threading.Lock() if self._is_sqlite else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -50,7 +53,7 @@ class Database:
     @contextlib.contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[Connection]:
         """One transaction. Those that ask to be `alone` take turns."""
-        with self._connection() as connection, self._transaction(connection, alone):
+        with self._one_writer, self._connection() as connection, self._transaction(connection, alone):
             yield connection
 
     def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:

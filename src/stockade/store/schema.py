@@ -105,6 +105,7 @@ jobs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("tenant_id", Text, nullable=False),
+    Column("language", Text, nullable=False),
     Column("idempotency_key", Text),
     Column("state", Text, nullable=False),
     Column("owner", Text),
@@ -116,16 +117,15 @@ jobs = Table(
     Column("order", LargeBinary, nullable=False),
     Index("jobs_by_idempotency_key", "idempotency_key", "tenant_id", unique=True),
     Index("jobs_by_owner", "owner", "state"),
-    Index("jobs_by_end", "finished_at"),
+    Index("jobs_by_end", "finished_at", "tenant_id"),
 )
 
-# `unfinished` counts the jobs of each tenant that a server holds, so that a quota needs no scan.
+# When each server that may own jobs was last heard from.
 servers = Table(
     "servers",
     metadata,
     Column("id", Text, primary_key=True),
     Column("seen_at", Double, nullable=False),
-    Column("unfinished", JSON, nullable=False),
 )
 
 webhook_secrets = Table(

@@ -59,11 +59,13 @@ class Connection(asyncio.Protocol):
             self._all_tasks.add(task)
             task.add_done_callback(lambda _: self._forget(number))
 
-    async def _answer(self, number: int, call: wire.Run | wire.ListLanguages | wire.WarmUp) -> None:
+    async def _answer(self, number: int, call: wire.Run | wire.ListLanguages | wire.WarmUp | wire.ReadTally) -> None:
         try:
             if isinstance(call, wire.Run):
                 stdin = self._pieces(self._stdins[number]) if call.live_stdin else None
                 self._reply(number, await self._engine().run(call.request, call.wait_s, stdin))
+            elif isinstance(call, wire.ReadTally):
+                self._reply(number, self._engine().tally())
             elif isinstance(call, wire.WarmUp):
                 await self._engine().warm_up()
                 self._reply(number, None)

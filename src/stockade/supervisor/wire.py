@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from stockade.host.tally import Tally
 from stockade.model import errors
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Request
@@ -38,11 +39,15 @@ class ListLanguages(Struct, tag=True):
     pass
 
 
+class ReadTally(Struct, tag=True):
+    pass
+
+
 class WarmUp(Struct, tag=True):
     pass
 
 
-Call = Run | Feed | Cancel | ListLanguages | WarmUp
+Call = Run | Feed | Cancel | ListLanguages | WarmUp | ReadTally
 
 
 class Reply(Struct, array_like=True):
@@ -74,6 +79,7 @@ def unpack_reply(payload: bytearray, decoder: "msgspec.msgpack.Decoder[T]") -> T
 _reply_decoder = msgspec.msgpack.Decoder(Reply)
 NOTHING = msgspec.msgpack.Decoder(None)
 RESULT = msgspec.msgpack.Decoder(Result)
+TALLY = msgspec.msgpack.Decoder(Tally)
 LANGUAGES = msgspec.msgpack.Decoder(list[LanguageInfo])
 
 

@@ -7,6 +7,7 @@ import os
 import select
 import signal
 import socket
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from stockade.backends.globs import Globs
@@ -17,6 +18,7 @@ from stockade.backends.native.inside.plans import JailPlan
 from stockade.backends.native.template import Template, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
 from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
+from stockade.host.tally import TALLY
 from stockade.model.result import SecurityEvent
 
 _SET_UP_FAILED = 127
@@ -109,7 +111,7 @@ class NativeJail:
             return
         self._read_notice()
         if not self._killed:
-            self._killed = True
+            self._killed, self._killed_at = True, time.monotonic()
             self._loop.remove_reader(self._listener)
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(self._init, signal.SIGKILL)
@@ -219,6 +221,7 @@ class NativeJail:
         """The init is the last of its namespace to go."""
         self._loop.remove_reader(self._init)
         os.waitid(os.P_PIDFD, self._init, os.WEXITED)
+        TALLY.jail_stop.add(time.monotonic() - self._killed_at)
         self._end_as_it_exited()
         for fd in (self._init, self._program, self._listener):
             os.close(fd)

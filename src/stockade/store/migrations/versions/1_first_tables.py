@@ -106,6 +106,7 @@ def upgrade() -> None:
         "jobs",
         Column("id", Text, primary_key=True),
         Column("tenant_id", Text, nullable=False),
+        Column("language", Text, nullable=False),
         Column("idempotency_key", Text),
         Column("state", Text, nullable=False),
         Column("owner", Text),
@@ -117,13 +118,12 @@ def upgrade() -> None:
         Column("order", LargeBinary, nullable=False),
         Index("jobs_by_idempotency_key", "idempotency_key", "tenant_id", unique=True),
         Index("jobs_by_owner", "owner", "state"),
-        Index("jobs_by_end", "finished_at"),
+        Index("jobs_by_end", "finished_at", "tenant_id"),
     )
     op.create_table(
         "servers",
         Column("id", Text, primary_key=True),
         Column("seen_at", Double, nullable=False),
-        Column("unfinished", JSON, nullable=False),
     )
     op.create_table(
         "webhook_secrets",

@@ -1,0 +1,250 @@
+"""Makes runs on the workers, with the calls of `AsyncSandbox`."""
+
+import asyncio
+import contextlib
+import itertools
+import math
+import time
+import weakref
+from collections import Counter
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+from redis.exceptions import RedisError
+from saq import Job
+
+from stockade.jobs import pools
+from stockade.jobs.forecast import Expected, Forecast
+from stockade.model.errors import Busy, InvalidRequest, Unavailable
+from stockade.model.language import LanguageInfo
+from stockade.model.limits import Limits
+from stockade.model.request import Request
+from stockade.model.result import Result, internal_error, new_id
+from stockade.settings import Settings
+from stockade.store.chores import Outage
+from stockade.store.redis_link import connect
+from stockade.supervisor import wire
+
+_WATCH_S = 0.25
+_MOST_LOSSES = 5
+# A run that Redis does not know is given this long for its answer to arrive.
+_MISSING_S = 2
+
+
+class _Pool:
+    def __init__(self, queue: pools.PoolQueue, ability: pools.Ability) -> None:
+        self.queue = queue
+        self.ability = ability
+        self.languages = {info.name for info in ability.languages if info.available}
+        self.slots = 0
+        self.seen_at = 0.0
+        self.sent: Counter[str] = Counter()  # runs under way, by tenant
+
+
+class _Sent:
+    def __init__(self, pool: _Pool, job: Job) -> None:
+        self.pool = pool
+        self.job = job
+        self.seen_at = math.inf
+        self.reply: asyncio.Future[msgspec.Raw | None] = asyncio.get_running_loop().create_future()
+
+    def settle(self, reply: msgspec.Raw | None) -> None:
+        """None says that the run was lost."""
+        if not self.reply.done():
+            self.reply.set_result(reply)
+
+
+class Fleet:
+    """A tenant has no more runs in a pool's queue than the pool has slots, so another's run is never far back."""
+
+    def __init__(self, settings: Settings, url: str) -> None:
+        self._strict = settings.policy == "strict"
+        self._forecast = Forecast(settings)
+        self._redis: Any = connect(url, pools.TIMEOUT_S)
+        self._inbox = f"stockade:answers:{new_id()}"
+        self._keys = (f"{self._inbox[-12:]}-{number}" for number in itertools.count())
+        self._pools: dict[str, _Pool] = {}
+        self._sent: dict[str, _Sent] = {}
+        self._lines: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
+        self._changed = asyncio.Event()
+        self._outage = Outage("reach the workers through Redis")
+        self._tasks = {asyncio.create_task(self._watch()), asyncio.create_task(self._listen())}
+
+    @property
+    def slots(self) -> int:
+        return sum(pool.slots for pool in self._pools.values())
+
+    @property
+    def window(self) -> int:
+        return max(32, 2 * self.slots)
+
+    def room(self, language: str) -> int:
+        return sum(pool.slots for pool in self._pools.values() if language in pool.languages)
+
+    async def run(self, request: Request, /, *, wait_s: float | None = None) -> Result:
+        expected = self._forecast.of(request)
+        deadline = None if wait_s is None else time.monotonic() + wait_s
+        losses, patience_s = 0, 1.0
+        while losses < _MOST_LOSSES:
+            pool = await self._choose(request, expected, deadline)
+            try:
+                reply = await self._offer(pool, request, expected, min(patience_s, _left(deadline)), deadline)
+                if reply:
+                    return wire.unpack_reply(bytearray(reply), wire.RESULT)
+                losses += 1
+            except Busy:
+                patience_s *= 2  # or a large run would give way to small ones for ever
+                if not _left(deadline):
+                    raise Busy(f"no worker had room within {wait_s:g} s") from None
+        return internal_error(request, f"the run was lost {losses} times, with its worker or with Redis")
+
+    async def languages(self) -> list[LanguageInfo]:
+        await self.warm_up()
+        known = [info for pool in self._pools.values() if pool.slots for info in pool.ability.languages]
+        best = {info.name: info for info in sorted(known, key=lambda info: info.available)}
+        return [best[name] for name in sorted(best)]
+
+    async def warm_up(self) -> None:
+        if not self.slots:
+            await self._look()
+        if not self.slots:
+            raise Unavailable("no worker can be reached. Start one with `stockade worker` and the same REDIS_URL")
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._redis.aclose()
+
+    async def _choose(self, request: Request, expected: Expected, deadline: float | None) -> _Pool:
+        """The least busy pool that can make the run, once the tenant has a place in it."""
+        tenant, language = request.tenant, expected.language
+        try:
+            async with (
+                asyncio.timeout(None if deadline is None else _left(deadline)),
+                self._lines.setdefault((tenant, language), asyncio.Lock()),
+            ):
+                while not (free := [pool for pool in self._able(expected) if pool.sent[tenant] < pool.slots]):
+                    await self._changed.wait()
+        except TimeoutError:
+            if self.slots and not self.room(language):
+                raise InvalidRequest(f"no worker has the toolchain for {language}") from None
+            raise Busy("no worker had room in time" if self.slots else "no worker can be reached") from None
+        return min(free, key=lambda pool: pool.sent.total() / pool.slots)
+
+    def _able(self, expected: Expected) -> list[_Pool]:
+        """If none is large enough, any is asked, and refuses the run or makes it alone as a single host would."""
+        able = [pool for pool in self._pools.values() if pool.slots and expected.language in pool.languages]
+        cores, memory = expected.limits.cpu_cores, expected.limits.memory_bytes
+        return [
+            pool for pool in able if pool.ability.cpu_cores >= cores and pool.ability.memory_bytes >= memory
+        ] or able
+
+    def _spelled_out(self, request: Request, expected: Expected, pool: _Pool) -> bytes:
+        """The presets and the policy are this server's, whatever the worker's are."""
+        cores = (request.limits and request.limits.cpu_cores) or min(expected.limits.cpu_cores, pool.ability.cpu_cores)
+        limits = replace(Limits(**asdict(expected.limits)), cpu_cores=cores)
+        return msgspec.msgpack.encode(
+            replace(request, limits=limits, policy="strict" if self._strict else request.policy)
+        )
+
+    async def _offer(
+        self, pool: _Pool, request: Request, expected: Expected, patience_s: float, deadline: float | None
+    ) -> msgspec.Raw | None:
+        arguments = {
+            "request": self._spelled_out(request, expected, pool),
+            "wait_s": patience_s,
+            "answer_to": self._inbox,
+        }
+        job = Job("run", arguments, pool.queue, key=next(self._keys), timeout=0, ttl=-1)
+        sent = self._sent[job.key] = _Sent(pool, job)
+        pool.sent[request.tenant] += 1
+        try:
+            with contextlib.suppress(RedisError):  # whether it arrived or not, the watch finds out
+                await pool.queue.enqueue(job)
+            sent.seen_at = time.monotonic()
+            if deadline is not None:
+                await asyncio.wait([sent.reply], timeout=max(_left(deadline), _WATCH_S))
+                if not sent.reply.done() and await self._withdraw(sent):
+                    raise Busy
+            return await sent.reply
+        except asyncio.CancelledError:
+            self._tasks.add(task := asyncio.create_task(self._stop(sent)))
+            task.add_done_callback(self._tasks.discard)
+            raise
+        finally:
+            del self._sent[job.key]
+            pool.sent -= Counter([request.tenant])
+            self._announce()
+
+    async def _withdraw(self, sent: _Sent) -> bool:
+        try:
+            return await sent.pool.queue.withdraw(sent.job)
+        except RedisError:
+            return False
+
+    async def _stop(self, sent: _Sent) -> None:
+        with contextlib.suppress(RedisError):
+            await sent.pool.queue.stop(sent.job)
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                popped = await self._redis.blpop([self._inbox], pools.BLOCK_S)
+            except RedisError:
+                await asyncio.sleep(_WATCH_S)
+                continue
+            if popped:
+                answer = msgspec.msgpack.decode(popped[1], type=pools.Answer)
+                if sent := self._sent.get(answer.key):
+                    sent.settle(answer.reply)
+
+    async def _watch(self) -> None:
+        while True:
+            await self._look()
+            await asyncio.sleep(_WATCH_S)
+
+    async def _look(self) -> None:
+        """Learn which workers are alive, and which runs have gone with a worker, a whole pool or Redis's memory."""
+        under_way = [sent for sent in self._sent.values() if sent.seen_at != math.inf]
+        try:
+            adverts = await pools.adverts(self._redis)
+            async with self._redis.pipeline(transaction=False) as pipeline:
+                for sent in under_way:
+                    pipeline.exists(sent.job.id)
+                known = await pipeline.execute()
+            self._outage.over()
+        except RedisError as error:
+            self._outage.failed(Unavailable(str(error)))
+            adverts, known = [], [False] * len(under_way)
+        now = time.monotonic()
+        self._count_slots(adverts, now)
+        for sent, exists in zip(under_way, known, strict=True):
+            if exists and not sent.pool.slots and await self._withdraw(sent):
+                sent.settle(msgspec.Raw(msgspec.msgpack.encode(("its workers have left", "Busy"))))
+            elif exists and now - sent.pool.seen_at < _MISSING_S:
+                sent.seen_at = now
+            elif now - sent.seen_at > (pools.TIMEOUT_S if self._outage.error else _MISSING_S):
+                sent.settle(None)
+                if exists:
+                    await self._stop(sent)
+
+    def _count_slots(self, adverts: list[pools.Advert], now: float) -> None:
+        for pool in self._pools.values():
+            pool.slots = 0
+        for advert in adverts:
+            name = advert.ability.pool
+            if name not in self._pools:
+                self._pools[name] = _Pool(pools.PoolQueue(self._redis, name), advert.ability)
+            self._pools[name].slots += advert.slots
+            self._pools[name].seen_at = now
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+
+def _left(deadline: float | None) -> float:
+    return math.inf if deadline is None else max(0, deadline - time.monotonic())

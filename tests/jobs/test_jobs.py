@@ -1,0 +1,116 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.deployment import Deployment, bearer, job, program, sleeper, submit
+from tests.waiting import wait_until
+
+JOBS = "/api/v1/jobs"
+
+
+def test_a_job_keeps_every_byte_of_its_result_and_is_audited(tmp_path, database_env):
+    site = Deployment(tmp_path, **database_env)
+    with site.serve() as server:
+        code = r"import os, sys; os.write(1, b'\xff' + sys.stdin.buffer.read())"
+        job_id = submit(server, program(code, stdin="\0", output_encoding="base64"))
+        done = job(server, job_id, wait=60)
+        assert (done["id"], done["state"], done["result"]["stdout"]) == (job_id, "done", "/wA=")
+        assert job(server, job_id) == done == server.http.delete(f"{JOBS}/{job_id}").json()
+        assert server.http.get(f"{JOBS}/a%00b").status_code == 404
+    assert [row["id"] for row in site.audit()] == [done["result"]["id"]]
+
+
+def test_a_wrong_request_is_refused_at_once(server):
+    for body in (program(language="cobol"), program(limits={"pids": 10**6}), program(webhook_url="ftp://x")):
+        assert server.http.post(JOBS, json=body).status_code == 422
+
+
+def test_a_job_that_cannot_run_fails_with_the_cause(server):
+    failed = job(server, submit(server, program(limits={"cpu_cores": 4000})), wait=60)
+    assert (failed["state"], failed["result"]) == ("failed", None) and "cpu_cores" in failed["error"]
+
+
+def test_an_idempotency_key_gives_one_job_across_servers(tmp_path, database_env):
+    site, key = Deployment(tmp_path, **database_env), {"Idempotency-Key": "once"}
+    with site.serve() as one, site.serve() as two, ThreadPoolExecutor(8) as threads:
+        (job_id,) = set(threads.map(lambda server: submit(server, program(), headers=key), [one, two] * 8))
+        assert job(one, job_id, wait=60) == job(two, job_id, wait=60)
+        assert one.http.post(JOBS, json=program("pass"), headers=key).status_code == 422
+        assert submit(one, program(tenant_id="other"), headers=key) != job_id
+    assert len(site.audit("--tenant", "default")) == 1
+
+
+def test_cancelling_stops_a_running_job_and_a_queued_one_from_any_server(tmp_path, database_env):
+    site = Deployment(tmp_path, "slots = 1", **database_env)
+    with site.serve() as owner, site.serve() as other:
+        running, queued, last = (submit(owner, body) for body in (sleeper(150), sleeper(150), program()))
+        wait_until(lambda: job(other, running)["state"] == "running")
+        assert job(owner, queued, wait=0.05)["state"] == "queued"
+        assert owner.http.delete(f"{JOBS}/{queued}").json()["state"] == "cancelled"
+        assert other.http.delete(f"{JOBS}/{running}").json()["state"] == "cancelled"
+        assert job(other, last, wait=60)["state"] == "done"
+    assert [row["status"] for row in site.audit()] == ["CANCELLED", "SUCCESS"]
+
+
+def test_accepted_jobs_survive_a_kill(tmp_path):
+    site = Deployment(tmp_path, "slots = 1")
+    with site.serve() as server:
+        ids = [submit(server, body) for body in (sleeper(1), program("print(1)"), program("print(2)"))]
+        server.process.kill()
+    with site.serve() as server:
+        assert [job(server, job_id, wait=60)["result"]["stdout"] for job_id in ids] == ["", "1\n", "2\n"]
+
+
+def test_stopping_ends_long_polls_and_leaves_queued_jobs_to_the_next_server(tmp_path):
+    site = Deployment(tmp_path, "slots = 1")
+    with site.serve() as server, ThreadPoolExecutor() as threads:
+        submit(server, sleeper(3))
+        queued = submit(server, program())
+        poll = threads.submit(job, server, queued, 60)
+        job(server, queued, wait=0.5)
+        server.process.terminate()
+        assert (poll.result()["state"], server.process.wait()) == ("queued", 0)
+    with site.serve() as server:
+        assert job(server, queued, wait=60)["state"] == "done"
+    assert [row["status"] for row in site.audit()] == ["SUCCESS", "SUCCESS"]
+
+
+def test_old_results_expire_and_free_their_idempotency_key(tmp_path):
+    with Deployment(tmp_path, "job_expiry_s = 1").serve() as server:
+        first = submit(server, program(idempotency_key="k"))
+        wait_until(lambda: server.http.get(f"{JOBS}/{first}").status_code == 404)
+        wait_until(lambda: submit(server, program(idempotency_key="k")) != first)
+
+
+def test_another_tenant_s_job_is_not_found(tmp_path):
+    site = Deployment(tmp_path)
+    ann, bob = bearer(site.key("ann")), bearer(site.key("bob"))
+    with site.serve() as server:
+        path = f"{JOBS}/{submit(server, sleeper(150, tenant_id='bob'), headers=ann)}"
+        for method, query in (("GET", ""), ("GET", "?wait=5"), ("DELETE", "")):
+            assert server.http.request(method, path + query, headers=bob).status_code == 404
+        assert server.http.delete(path, headers=ann).json()["state"] == "cancelled"
+
+
+def test_a_flood_of_jobs_does_not_hold_up_another_tenant(tmp_path):
+    with Deployment(tmp_path, "slots = 2").serve() as server:
+        flood = [submit(server, sleeper(0.5, tenant_id="flood")) for _ in range(60)]
+        assert job(server, submit(server, program(tenant_id="meek")), wait=60)["state"] == "done"
+        assert job(server, flood[-1])["state"] == "queued"
+
+
+def test_a_batch_streams_each_result_as_it_comes(server):
+    requests = [sleeper(150, tenant_id="batch"), program("print(1)"), program(language="cobol")]
+    with server.http.stream("POST", "/api/v1/batch", json={"requests": requests}) as answer:
+        lines = answer.iter_lines()
+        early = {line["index"]: line for line in (json.loads(next(lines)), json.loads(next(lines)))}
+    assert (early[1]["result"]["stdout"], early[2]["error"]["status_code"]) == ("1\n", 422)
+    (row,) = wait_until(lambda: server.http.get("/api/v1/audit?tenant_id=batch").json()["runs"])
+    assert row["status"] == "CANCELLED"
+
+
+@pytest.mark.parametrize(("count", "status"), [(0, httpx.codes.OK), (10_001, httpx.codes.UNPROCESSABLE_ENTITY)])
+def test_the_size_of_a_batch_is_bounded(server, count, status):
+    assert server.http.post("/api/v1/batch", json={"requests": [program()] * count}).status_code == status

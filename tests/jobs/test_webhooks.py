@@ -1,0 +1,100 @@
+import asyncio
+import json
+from datetime import UTC, datetime
+
+import pytest
+import standardwebhooks
+
+from stockade import Request
+from stockade.jobs.addresses import Reach
+from stockade.jobs.webhooks import Webhooks
+from stockade.settings import Settings
+from stockade.store.job_records import Order, StoredJob
+from tests.deployment import Deployment, job, program, submit
+from tests.listening import listening
+from tests.waiting import wait_until
+
+OK = (204, {}, b"")
+ALLOW_LOOPBACK = 'webhook_networks = ["127.0.0.1"]'
+
+
+def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(tmp_path):
+    redirect = (307, {"Location": "/elsewhere"}, b"")
+    with listening(redirect, OK) as (port, heard), Deployment(tmp_path, ALLOW_LOOPBACK).serve() as server:
+        job_id = submit(server, program(webhook_url=f"http://localhost:{port}/hook?token=private", tenant_id="ann"))
+        wait_until(lambda: len(heard) == 2)
+        assert [(call.path, call.headers["Host"]) for call in heard] == [
+            ("/hook?token=private", f"localhost:{port}")
+        ] * 2
+
+        def verify(tenant):
+            secret = server.http.get("/api/v1/webhook-secret", params={"tenant_id": tenant}).json()["secret"]
+            return standardwebhooks.Webhook(secret).verify(heard[1].body, dict(heard[1].headers))
+
+        assert verify("ann")["result"] == job(server, job_id)["result"]
+        with pytest.raises(standardwebhooks.WebhookVerificationError):
+            verify("bob")
+        assert "private" not in server.log.read_text()
+
+
+def test_an_undelivered_webhook_survives_a_restart(tmp_path):
+    site = Deployment(tmp_path, ALLOW_LOOPBACK)
+    with listening((500, {}, b"")) as (port, heard):
+        with site.serve() as server:
+            job_id = submit(server, program(webhook_url=f"http://127.0.0.1:{port}/"))
+            wait_until(lambda: heard)
+        heard.clear()
+        with site.serve():
+            assert json.loads(wait_until(lambda: heard)[0].body)["id"] == job_id
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "LOCALHOST.", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"])
+def test_loopback_is_refused_however_it_is_spelled(server, host):
+    with listening(OK) as (port, _):
+        answer = server.http.post("/api/v1/jobs", json=program(webhook_url=f"http://{host}:{port}/"))
+    assert answer.status_code == 422 and "webhook_networks" in answer.text
+
+
+def test_a_name_is_judged_by_its_address_at_delivery(caplog):
+    with listening(OK) as (port, heard):
+        order = Order(Request("pass"), webhook_url=f"http://localhost:{port}/")
+        done = StoredJob(id="j", state="done", created_at=datetime.now(UTC), order=order, key_hash=None, owner=None)
+        webhooks = Webhooks(Settings(), lambda tenant: asyncio.sleep(0, "whsec_AAAA"))
+        asyncio.run(webhooks.deliver(lambda: asyncio.sleep(0, done)))
+    assert not heard and "is refused" in caplog.text
+
+
+NOT_PUBLIC = [
+    "0.0.0.0",
+    "10.1.2.3",
+    "100.64.0.1",
+    "127.0.0.2",
+    "169.254.169.254",
+    "172.16.0.1",
+    "192.0.0.192",
+    "192.168.1.1",
+    "198.18.0.1",
+    "224.0.0.1",
+    "240.0.0.1",
+    "255.255.255.255",
+    "168.63.129.16",
+    "::",
+    "::1",
+    "::10.0.0.1",
+    "::ffff:10.0.0.1",
+    "64:ff9b::a00:1",
+    "64:ff9b:1::1",
+    "2002:7f00:1::",
+    "2001::1",
+    "fc00::1",
+    "fd00:ec2::254",
+    "fe80::1%eth0",
+    "fec0::1",
+    "ff0e::1",
+]
+
+
+def test_only_public_addresses_and_listed_networks_are_in_reach():
+    assert [address for address in NOT_PUBLIC if Reach([]).allows(address)] == []
+    assert all(map(Reach([]).allows, ["8.8.8.8", "2606:4700::1111", "::ffff:8.8.8.8", "64:ff9b::808:808"]))
+    assert list(filter(Reach(["10.0.0.0/8"]).allows, NOT_PUBLIC)) == ["10.1.2.3", "::ffff:10.0.0.1"]

@@ -1,0 +1,144 @@
+import json
+import subprocess
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stockade import Unavailable
+from stockade.model.result import new_id
+from stockade.settings import Settings
+from stockade.store import chains, schema
+from stockade.store.audit import AuditTrail
+from stockade.store.record import Record
+from stockade.store.store import Store
+from tests.deployment import Deployment
+from tests.serving import STOCKADE
+
+NOW = datetime.now(UTC)
+
+
+def record(days_old=0, **fields):
+    values = dict.fromkeys(Record.__struct_fields__) | {
+        name: 0 for name in Record.__struct_fields__ if name.endswith(("_ms", "_bytes"))
+    }
+    values |= {"id": new_id(), "created_at": NOW - timedelta(days_old), "tenant_id": "ann", "language": "python"}
+    values |= {"code_sha256": "0" * 64, "status": "SUCCESS", "stdout_truncated": False, "stderr_truncated": False}
+    return Record(**values | {"security_events": [], "limits": {"pids": 3, "cpu_cores": 1.0}} | fields)
+
+
+@pytest.fixture
+def site(tmp_path, database_env):
+    return Deployment(tmp_path, **database_env)
+
+
+@pytest.fixture
+def store(site):
+    with Store(Settings(data_dir=site.env["STOCKADE_DATA_DIR"], postgres_url=site.env.get("POSTGRES_URL"))) as opened:
+        yield opened
+
+
+@pytest.fixture
+def database(store):
+    """It has two chains of three rows, of which the first two are old."""
+    writers = [AuditTrail(store.tables().database) for _ in range(2)]
+    for ages in ((100, 99), (0,)):
+        for writer in writers:
+            writer.add([record(days) for days in ages])
+    return store.tables().database
+
+
+def sql(database, *statements):
+    with database.writing() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+
+def test_the_migrations_make_the_schema(database):
+    with database.reading() as connection:
+        context = MigrationContext.configure(connection)
+        assert (compare_metadata(context, schema.metadata), context.get_current_revision()) == ([], schema.REVISION)
+
+
+def test_many_processes_may_migrate_at_once(site):
+    folders = [site.folder / (str(n) if "POSTGRES_URL" in site.env else "data") for n in range(3)]
+    command = [*STOCKADE, "keys", "create", "ann"]
+    started = [subprocess.Popen(command, env=site.env | {"STOCKADE_DATA_DIR": str(folder)}) for folder in folders]
+    assert [process.wait() for process in started] == [0, 0, 0]
+    assert len(json.loads(site.command("keys", "list", "--json"))) == 3
+
+
+def test_the_database_refuses_to_change_the_trail(database, site):
+    replace = "INSERT OR REPLACE INTO execution_runs SELECT * FROM execution_runs"
+    for statement in (
+        "UPDATE execution_runs SET status = 'TIMEOUT'",
+        "DELETE FROM execution_runs",
+        "DELETE FROM audit_chains",
+        "TRUNCATE execution_runs" if "POSTGRES_URL" in site.env else replace,
+    ):
+        with pytest.raises(Unavailable, match="append-only"):
+            sql(database, statement)
+    assert chains.verify(database)[::2] == (6, [])
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE execution_runs SET tenant_id = 'bob' WHERE position = 2",
+        "UPDATE execution_runs SET limits = '{}' WHERE position = 6",
+        "DELETE FROM execution_runs WHERE position = 1",
+        "DELETE FROM execution_runs WHERE position = 2",
+        "DELETE FROM execution_runs WHERE position = 6",
+        "DELETE FROM execution_runs",
+    ],
+)
+def test_tampering_shows(database, site, tampering):
+    unguard = [f"DROP TRIGGER execution_runs_no_{verb}" for verb in ("update", "delete")]
+    sql(database, *["ALTER TABLE execution_runs DISABLE TRIGGER ALL"] if "POSTGRES_URL" in site.env else unguard)
+    sql(database, tampering)
+    assert chains.verify(database).problems
+
+
+def test_archiving_moves_old_rows_and_the_chains_still_hold(database, site):
+    before, file = site.audit(), site.folder / "old.jsonl"
+    site.command("audit", "archive", "--before", "90d", str(file))
+    assert [json.loads(line) for line in file.read_text().splitlines()] == before[:4]
+    assert chains.verify(database, [str(file)])[::2] == (2, [])
+    with pytest.raises(Unavailable, match="append-only"):
+        sql(database, "DELETE FROM execution_runs")
+    assert "exists" in site.command("audit", "archive", "--before", "0d", str(file), exit_code=125)
+    file.write_text(file.read_text().replace("ann", "bob"))
+    assert "not an archive" in site.command("audit", "verify", str(file), exit_code=1)
+
+
+def test_nul_and_bytes_that_are_not_text_are_stored(store):
+    event = {"kind": "policy", "name": "x", "detail": "a\0b"}
+    store.spool.append(record(task_id="a\0", language="\0", security_events=[event], stdout=b"\xff\0", code=b""))
+    store.ship()
+    (row,) = store.tables().audit.export()
+    assert (row.security_events, row.stdout.base64, row.code) == ([event], b"\xff\0", "")
+    assert chains.verify(store.tables().database).problems == []
+
+
+def test_shipping_while_appending_loses_nothing(store):
+    records = [record() for _ in range(1500)]
+    appending = threading.Thread(target=lambda: [store.spool.append(each) for each in records])
+    appending.start()
+    while appending.is_alive():
+        store.ship(orphans=True)
+    store.ship()
+    assert [row.id for row in store.tables().audit.export()] == [each.id for each in records]
+    assert store.spool.backlog() == (0, 0)
+
+
+def test_a_damaged_line_is_kept_and_its_neighbours_are_shipped(store, site):
+    store.spool.append(first := record())
+    (segment,) = (site.folder / "data/spool").iterdir()
+    line, second = segment.read_bytes(), record()
+    orphan = segment.with_name("orphan.jsonl")
+    orphan.write_bytes(b"\0\xff\n" + line.replace(first.id.encode(), second.id.encode()) + line[:40])
+    store.ship(orphans=True)
+    assert {row.id for row in store.tables().audit.export()} == {first.id, second.id}
+    assert [path.name for path in segment.parent.iterdir()] == ["orphan.jsonl.damaged"]
