@@ -124,9 +124,29 @@ def test_the_precompiled_header_is_used_and_cannot_be_changed(box):
     code = """#include <bits/stdc++.h>
 int main() { const char *path = "/.stockade/prepared/bits/stdc++.h.gch";
 std::cout << std::ifstream(path).good() << std::ofstream(path, std::ios::app).good(); }"""
-    used = box.run(code, "cpp")
-    bypassed = box.run("int first;\n" + code, "cpp")
-    assert (used.stdout, bypassed.stdout) == ("10", "10")
-    # An error inside the header shows the chain of includes only when the header's text was read.
-    clash = "#include <bits/stdc++.h>\nint main() {}\nnamespace std { int vector; }"
-    assert "from ./main.cpp" not in box.run(clash, "cpp").compile.stderr.replace("from main", "from ./main")
+    assert box.run(code, "cpp").stdout == "10"
+    # An error names the file that the header was first included from, and the precompiled one was made from all.h.
+    clash = "#include <bits/stdc++.h>\nnamespace std { int vector; }"
+    used, bypassed = (box.run(start + clash, "cpp").compile.stderr for start in ("", "int first;\n"))
+    assert ("from all.h" in used, "from main.cpp" in used) == (True, False), used
+    assert ("from all.h" in bypassed, "from main.cpp" in bypassed) == (False, True), bypassed
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "status"),
+    [
+        ("go", "package solution\nfunc F() {}", "COMPILE_ERROR"),
+        ("rust", '#![crate_type = "lib"]\npub fn f() {}', "COMPILE_ERROR"),
+        ("c", 'const char loader[] __attribute__((section(".interp"))) = "/none"; int main(void) {}', "RUNTIME_ERROR"),
+    ],
+)
+@pytest.mark.parametrize("policy", ["default", "strict"])
+def test_what_compiles_to_no_working_program_is_not_our_fault(box, language, code, status, policy):
+    assert box.run(code, language, policy=policy).status == status
+
+
+def test_an_error_under_a_tight_compile_limit_is_not_kept_once_the_limit_is_raised(box):
+    code = fresh_c()
+    with stockade.Sandbox(limits={"compile": {"disk_bytes": 100_000}}) as cramped:
+        assert cramped.run(code, "c").status == "COMPILE_ERROR"
+    assert box.run(code, "c").stdout == "hello\n"

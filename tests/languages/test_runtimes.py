@@ -80,6 +80,7 @@ def test_endless_recursion_is_the_runtimes_own_error(box, language, code, error)
     [
         ("public class Outer { static class In { MAIN } }", "Outer$In"),
         ("class First { MAIN } public class Second { MAIN }", "Second"),
+        ("class Helper { static void main(int n) {} } class Real { MAIN }", "Real"),
         ("package a.b; interface Größe { MAIN }", "a.b.Größe"),
         ('class Text { String s = "public class Wrong {"; } enum Real { ONE; MAIN }', "Real"),
     ],

@@ -36,6 +36,7 @@ BREACHES = [
         '#define GLUE(a, b) a##b\nint main(void) { GLUE(__as, m__) volatile("" ::: "memory"); }',
         "no_inline_assembly",
     ),
+    ("c", "#ifndef __SSP_STRONG__\n#error\n#endif\n" + c('__asm__("nop");'), "no_inline_assembly"),
     ("cpp", 'asm(".globl anything");\nint main() {}', "no_inline_assembly"),
     ("c", c('return system("true");'), "no_exec"),
     ("rust", "fn main() { unsafe {} }", "no_unsafe_code"),

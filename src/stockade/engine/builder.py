@@ -37,7 +37,9 @@ class Builder:
             for path, text in sorted(payload.files.items())
             if path == payload.entry or manifest.is_source(path) or path.lower().endswith(also_read)
         }
-        inputs = [tenant, recipe.installation.identity, recipe.strict, recipe.build_argv, payload.entry, sources]
+        # The limits too, because a compiler that is short of disk, files or processes only reports an error.
+        how = recipe.installation.identity, recipe.strict, recipe.build_argv, recipe.build.limits
+        inputs = [tenant, how, payload.entry, sources]
         key = hashlib.sha256(msgspec.msgpack.encode(inputs)).hexdigest()
         if build := self._cache.recall(key):
             return build

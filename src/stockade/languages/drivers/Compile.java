@@ -82,8 +82,11 @@ public class Compile {
     /** A public class, or one called Main, goes before the others. */
     static void findMains(JavacTask task, TypeElement type, List<String> mains) {
         for (ExecutableElement method : ElementFilter.methodsIn(task.getElements().getAllMembers(type))) {
-            boolean launchable = method.getModifiers().contains(Modifier.STATIC) && method.getParameters().size() == 1
-                || Runtime.version().feature() >= 25 && method.getParameters().size() <= 1;
+            var parameters = method.getParameters();
+            boolean takesArguments = parameters.size() == 1
+                && parameters.get(0).asType().toString().matches("java\\.lang\\.String(\\[]|\\.{3})");
+            boolean launchable = takesArguments && method.getModifiers().contains(Modifier.STATIC)
+                || Runtime.version().feature() >= 25 && (takesArguments || parameters.isEmpty());
             if (launchable && method.getSimpleName().contentEquals("main")) {
                 boolean first = type.getNestingKind() == NestingKind.TOP_LEVEL
                     && (type.getModifiers().contains(Modifier.PUBLIC) || type.getSimpleName().contentEquals("Main"));

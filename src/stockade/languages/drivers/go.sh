@@ -16,7 +16,7 @@ cd "$(dirname "$3")"
 if [ "$("$go" env GOMOD)" = /dev/null ]; then set -- ./*.go; else set -- .; fi
 
 if [ "$action" = build ]; then
-    exec "$go" build -ldflags="-s -w" -o /workspace/.build/main "$@"
+    exec "$go" build -buildmode=exe -ldflags="-s -w" -o /workspace/.build/main "$@"
 fi
 
 imports=$("$go" list -e -deps -f '{{if not .Standard}}{{join .Imports "\n"}}{{end}}' "$@")

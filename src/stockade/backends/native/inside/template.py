@@ -151,6 +151,13 @@ def wait_for_start(control_fd: int) -> tuple[list[str], dict[str, str]]:
 
 
 def execute(argv: list[str], env: dict[str, str], key: int) -> NoReturn:
-    if key:
-        linux.execve(argv, env, key)
-    os.execve(argv[0], argv, env)
+    try:
+        if key:
+            linux.execve(argv, env, key)
+        os.execve(argv[0], argv, env)
+    except OSError as error:
+        if os.path.isabs(argv[0]) or not os.path.isfile(argv[0]):
+            raise
+        # The file is of the program's own making, so it is to blame. The code is a shell's.
+        os.write(2, f"{argv[0]}: cannot be executed: {os.strerror(error.errno or 0)}\n".encode())
+        os._exit(126)
