@@ -1,32 +1,19 @@
 import json
 import subprocess
 import threading
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from stockade import Unavailable
-from stockade.model.result import new_id
 from stockade.settings import Settings
 from stockade.store import chains, schema
 from stockade.store.audit import AuditTrail
-from stockade.store.record import Record
 from stockade.store.store import Store
 from tests.deployment import Deployment
+from tests.records import record
 from tests.serving import STOCKADE
-
-NOW = datetime.now(UTC)
-
-
-def record(days_old=0, **fields):
-    values = dict.fromkeys(Record.__struct_fields__) | {
-        name: 0 for name in Record.__struct_fields__ if name.endswith(("_ms", "_bytes"))
-    }
-    values |= {"id": new_id(), "created_at": NOW - timedelta(days_old), "tenant_id": "ann", "language": "python"}
-    values |= {"code_sha256": "0" * 64, "status": "SUCCESS", "stdout_truncated": False, "stderr_truncated": False}
-    return Record(**values | {"security_events": [], "limits": {"pids": 3, "cpu_cores": 1.0}} | fields)
 
 
 @pytest.fixture
