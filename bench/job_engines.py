@@ -1,7 +1,7 @@
 """SAQ, streaq and Celery on a job that does nothing: pickup latency, jobs a second, and recovery from a killed worker.
 
 Run it with a Python that has them: uv run --no-project --with 'saq[redis],streaq,celery' bench/job_engines.py
-Each engine gets a private Redis, one worker with 16 slots, and the shortest recovery settings that it documents.
+Each engine gets a private Redis, one worker with 16 slots, and a time of two seconds after which a job counts as lost.
 """
 
 import asyncio
