@@ -50,11 +50,22 @@ def test_a_path_that_leaves_the_workspace_is_refused(server, path):
         ({"main.py": ""}, "saved under that name"),
         ({"big": bytes(17 * MIB)}, "disk_bytes"),
         ({str(n): "" for n in range(1001)}, "the most is 1000"),
+        ({f"{n}/" + "a/" * 400 + "file": "" for n in range(3)}, "more than 1000 folders"),
     ],
 )
 def test_files_that_cannot_be_placed_are_refused(box, files, cause):
     with pytest.raises(stockade.InvalidRequest, match=cause):
         box.run("", files=files)
+
+
+def test_many_files_may_share_one_deep_folder(box):
+    files = {"a/" * 400 + f"{n}/file": "x" for n in range(500)}
+    assert box.run("find a -type f | wc -l", "bash", files=files).stdout == "500\n"
+
+
+def test_a_glob_of_very_many_parts_is_refused(box):
+    with pytest.raises(stockade.InvalidRequest, match="more than 16 parts"):
+        box.run("", collect=["**/" * 16 + "a"])
 
 
 def test_links_and_special_files_never_come_out(box, tmp_path):

@@ -94,3 +94,14 @@ def test_a_heavy_package_that_starts_a_thread_is_imported_in_the_run_instead(tmp
 def test_a_language_without_packages_says_so():
     done = subprocess.run([*STOCKADE, "packages", "add", "c", "x"], capture_output=True, text=True)
     assert (done.returncode, "these languages do: javascript, python" in done.stderr) == (125, True)
+
+
+def test_a_cold_plot_breaks_no_rule_of_the_strict_policy(packaged_box):
+    code = "import matplotlib.pyplot as plt\nplt.plot([1]); plt.show()"
+    result = packaged_box.run(code, policy="strict", limits={"wall_time_ms": 30_000}, **COLD)
+    assert (result.status, len(result.files)) == ("SUCCESS", 1), result
+
+
+def test_a_pythonpath_of_the_requests_does_not_hide_the_packages(packaged_box):
+    options = {"files": {"src/mine.py": "N = 2"}, "env": {"PYTHONPATH": "src"}}
+    assert packaged_box.run("import mine, numpy\nprint(numpy.square(mine.N))", **options).stdout == "4\n"

@@ -21,7 +21,9 @@ if n == 0 { 0 } else { down(n - 1) + std::hint::black_box(&pad)[0] as u32 } }
 fn main() { println!("{}", down(300000)); }""",
 }
 CPUS = {
-    "bash": "getconf _NPROCESSORS_ONLN",
+    "bash": "{ getconf _NPROCESSORS_ONLN; nproc; } | uniq",
+    "javascript": "console.log(require('os').availableParallelism())",
+    "rust": 'fn main() { println!("{}", std::thread::available_parallelism().unwrap()); }',
     "python": "import os; print(os.cpu_count())",
     "go": 'package main\nimport ("fmt"; "runtime")\nfunc main() { fmt.Println(runtime.GOMAXPROCS(0)) }',
     "java": "class A { public static void main(String[] a) "
@@ -124,3 +126,27 @@ def test_a_program_may_have_several_files(box, language):
     code, files = PROJECTS[language]
     result = box.run(code, language, files=files)
     assert result.stdout == "7", result
+
+
+def test_garbage_does_not_cost_node_its_memory(box):
+    code = """const kept = new Array(60)
+for (let i = 0; i < 200; i++) kept[i % 60] = Array.from({ length: 20000 }, (_, j) => ({ j }))"""
+    assert box.run(code, "javascript", limits={"wall_time_ms": 30_000}).status == "SUCCESS"
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ('new Thread(null, grab, "deep", 1 << 26).start();', "MEMORY_LIMIT_EXCEEDED"),
+        ("try { grab.run(); } catch (OutOfMemoryError e) { e.printStackTrace(); }", "SUCCESS"),
+    ],
+)
+def test_a_java_thread_that_dies_of_a_full_heap_is_no_success(box, body, status):
+    grab = "Runnable grab = () -> System.out.println(new long[100_000_000].length);"
+    result = box.run(f"class A {{ public static void main(String[] a) {{ {grab} {body} }} }}", "java")
+    assert (result.status, result.exit_code) == (status, 0)
+
+
+@pytest.mark.parametrize("policy", ["default", "strict"])
+def test_a_uuid_from_the_clock_is_no_violation(box, policy):
+    assert box.run("import uuid\nprint(uuid.uuid1().version, uuid.getnode() > 0)", policy=policy).stdout == "1 True\n"

@@ -25,6 +25,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, cache_hash=True):
     files: Pairs = ()  # path and text
     links: Pairs = ()  # path and target
     probed_sockets: tuple[str, ...] = ()  # families that get an error and not a verdict
+    hide_affinity: bool = False  # asking which of the host's CPUs may be used gets ENOSYS
     stamp: str = ""  # changes when what lies behind the paths does
 
 

@@ -22,7 +22,7 @@ def classify(
         return Status.INTERNAL_ERROR, our_fault(ending.failure)
     if usage.starved_of_memory:
         return Status.INTERNAL_ERROR, our_fault("the host ran out of memory before the run reached its own limit")
-    if usage.out_of_memory or (ending.exit_code != 0 and heap_exhausted and heap_exhausted.encode() in facts.stderr):
+    if usage.out_of_memory or (heap_exhausted and heap_exhausted.encode() in facts.stderr):
         return Status.MEMORY_LIMIT_EXCEEDED, f"The program needed more than its {limits.memory_bytes} bytes of memory."
     if facts.flooded:
         flood_bytes = limits.output_bytes * FLOOD_FACTOR

@@ -13,7 +13,8 @@ from stockade.model.result import File
 def outcome_of(facts: Facts, step: Step, recipe: Recipe) -> dict[str, Any]:
     ending = facts.ending
     breaches = runtime_breaches(facts, recipe.manifest.strict.breaches) if recipe.strict else []
-    status, reason = classify(facts, step.limits, recipe.manifest.heap_exhausted, breaches)
+    heap_sign = recipe.manifest.thread_out_of_heap if ending.exit_code == 0 else recipe.manifest.heap_exhausted
+    status, reason = classify(facts, step.limits, heap_sign, breaches)
     return {
         "status": status,
         "reason": reason,

@@ -20,12 +20,13 @@ from stockade.languages.placeholders import splice
 from stockade.languages.source import source_text
 from stockade.languages.toolchain import Installation, locate
 from stockade.model.errors import InvalidRequest
-from stockade.model.limits import MIB, Limits, Preset
+from stockade.model.limits import KIB, MIB, Limits, Preset
 from stockade.model.request import Request, as_bytes
 from stockade.settings import Settings
 
 _NO_LIMITS = Limits()
 _RECHECK_S = 1.0
+_MOST_SCANNED_BYTES = 128 * KIB  # every other run waits while the scan goes on
 _IMPORT = re.compile(rb"(?m)^(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]{1,200}))")
 
 
@@ -67,7 +68,7 @@ class Planner:
             if spec not in self.unsuitable:
                 yield _step(spec, [script, *args], {}, recipe, request, payload, build, live_stdin)
         argv = [*splice(recipe.run_argv, source=[script], built=build.words), *args]
-        yield _step(stage.cold, argv, stage.env | (request.env or {}), recipe, request, payload, build, live_stdin)
+        yield _step(stage.cold, argv, _env(recipe, request.env or {}), recipe, request, payload, build, live_stdin)
 
     def _warm_specs(self, recipe: Recipe, request: Request, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
         spec, warm = recipe.run.warm, recipe.manifest.warm
@@ -132,6 +133,12 @@ def _step(
     )
 
 
+def _env(recipe: Recipe, asked: dict[str, str]) -> dict[str, str]:
+    ours = recipe.run.env
+    both = (name for name in recipe.manifest.search_paths if name in asked and name in ours)
+    return ours | asked | {name: f"{asked[name]}:{ours[name]}" for name in both}
+
+
 def payload_of(request: Request, manifest: Manifest) -> Payload:
     entry, given = request.entry or manifest.source, request.files or {}
     if entry in given:
@@ -152,7 +159,8 @@ def as_argument(path: str) -> str:
 
 def _heavy(manifest: Manifest, files: Mapping[str, bytes]) -> tuple[str, ...]:
     """The heavy modules that the program imports at its top level. Missing one only costs time."""
-    found = [match for path, text in files.items() if manifest.is_source(path) for match in _IMPORT.findall(text)]
+    sources = [text for path, text in files.items() if manifest.is_source(path)]
+    found = [match for text in sources for match in _IMPORT.findall(text, 0, _MOST_SCANNED_BYTES // len(sources))]
     names = {name.decode() for match in found for name in re.findall(rb"\w+", b" ".join(match))}
     return tuple(
         module for module in (manifest.warm.heavy if manifest.warm else ()) if module.partition(".")[0] in names

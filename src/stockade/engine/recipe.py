@@ -100,6 +100,7 @@ def make_stage(
     words = installation.words | {
         "cpus": str(math.ceil(limits.cpu_cores)),
         "heap_mb": str(heap_bytes // MIB),
+        "young_mb": str(min(max(1, heap_bytes // 24 // MIB), 16)),
         "stack_kb": str(min(heap_bytes * 2 // 3, _LARGEST_STACK) // KIB),
     }
     words |= {f"{name}_prefix": path.rsplit("/", 2)[0] for name, path in installation.words.items()}

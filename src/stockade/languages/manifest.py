@@ -70,12 +70,15 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     run: Argv
     version: Argv
     env: dict[str, str] = {}
+    search_paths: list[str] = []
     show: list[str] = []
     drivers: list[str] = []
     figures: list[str] = []
     probed_sockets: tuple[str, ...] = ("AF_NETLINK",)
+    hide_affinity: bool = False
     runtime_bytes: int = 0
     heap_exhausted: str | None = None
+    thread_out_of_heap: str | None = None
     floors: Limits = Limits()
     tools: dict[str, Tool]
     compile: Compile | None = None

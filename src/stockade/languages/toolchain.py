@@ -75,6 +75,7 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
         files=tuple(files.items()),
         links=tuple(links.items()),
         probed_sockets=manifest.probed_sockets,
+        hide_affinity=manifest.hide_affinity,
         stamp=stamp + _state(watched),
     )
     path = ":".join(dict.fromkeys([*map(os.path.dirname, words.values()), *SYSTEM_PATH]))

@@ -15,7 +15,9 @@ else:
 
 DEFAULT_TENANT = "default"
 MAX_FILES = 1000
+MAX_FOLDERS = 1000
 MAX_GLOBS = 32
+MAX_GLOB_PARTS = 16
 MAX_PATH_BYTES = 1024
 MAX_NAME_BYTES = 255
 MAX_ARGS_AND_ENV_BYTES = 64 * KIB
@@ -80,6 +82,14 @@ def check_path(path: str) -> None:
         )
 
 
+def new_folders(path: str, known: set[str]) -> list[str]:
+    """The folders on the way to a file that are not known yet, the outermost first."""
+    found = []
+    while (path := path.rpartition("/")[0]) and path not in known:
+        found.append(path)
+    return found[::-1]
+
+
 def _check_content(what: str, content: object) -> None:
     if not isinstance(content, str | bytes):
         raise InvalidRequest(f"{what} must be str or bytes, not {type(content).__name__}")
@@ -95,9 +105,13 @@ def _check_files(files: dict[str, Content]) -> None:
         raise InvalidRequest(f"files must be a dict of paths and contents, not {type(files).__name__}")
     if len(files) > MAX_FILES:
         raise InvalidRequest(f"files has {len(files)} entries, and the most is {MAX_FILES}")
+    folders: set[str] = set()
     for path, content in files.items():
         check_path(path)
         _check_content(f"the file {path!r}", content)
+        folders.update(new_folders(path, folders))
+        if len(folders) > MAX_FOLDERS:
+            raise InvalidRequest(f"files lie in more than {MAX_FOLDERS} folders")
 
 
 def _check_globs(globs: list[str]) -> None:
@@ -105,6 +119,8 @@ def _check_globs(globs: list[str]) -> None:
         raise InvalidRequest(f"collect must be a list of at most {MAX_GLOBS} globs")
     for glob in globs:
         check_path(glob)
+        if glob.count("/") >= MAX_GLOB_PARTS:
+            raise InvalidRequest(f"the glob {glob[:100]!r} has more than {MAX_GLOB_PARTS} parts; ** stands for many")
 
 
 def _check_args_and_env(args: list[str], env: dict[str, str]) -> None:

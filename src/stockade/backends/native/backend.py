@@ -168,7 +168,9 @@ def _plan_fields(spec: JailSpec) -> dict[str, object]:
         "cpus": math.ceil(spec.cpu_cores),
         "rlimits": _rlimits(spec),
         "stack_bytes": _capped(resource.RLIMIT_STACK, spec.memory_bytes),
-        "tripwires": seccomp.tripwires(spec.toolchain.probed_sockets, spec.on_exec, exec_key),
+        "tripwires": seccomp.tripwires(
+            spec.toolchain.probed_sockets, spec.toolchain.hide_affinity, spec.on_exec, exec_key
+        ),
         "exec_key": exec_key,
         "streams": 3 + spec.channel,
         "ahead_argv": list(ahead.argv),

@@ -73,7 +73,7 @@ def allow_list() -> bytes:
 
 
 @functools.cache
-def tripwires(probed_sockets: tuple[str, ...], on_exec: OnExec, exec_key: int) -> bytes:
+def tripwires(probed_sockets: tuple[str, ...], hide_affinity: bool, on_exec: OnExec, exec_key: int) -> bytes:
     """Where it is not allowed, an exec goes through only with a key, if there is one, as its unused fourth argument."""
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.NOTIFY)
@@ -85,6 +85,8 @@ def tripwires(probed_sockets: tuple[str, ...], on_exec: OnExec, exec_key: int) -
     for name in _TEMPLATE_ONLY:
         _add(rules, pyseccomp.ERRNO(errno.ENOSYS), name)
     _add_refusals(rules)
+    if hide_affinity:
+        _add(rules, pyseccomp.ERRNO(errno.ENOSYS), "sched_getaffinity")
     if on_exec != "allow":
         answer = pyseccomp.NOTIFY if on_exec == "violation" else pyseccomp.ERRNO(errno.EACCES)
         _add(rules, answer, "execveat")

@@ -8,17 +8,19 @@ from collections.abc import Iterator, Mapping
 from stockade.backends.globs import Globs
 from stockade.backends.protocol import Collected
 from stockade.model.errors import InvalidRequest
-from stockade.model.request import MAX_PATH_BYTES
+from stockade.model.request import MAX_PATH_BYTES, new_folders
 
 _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def put(workspace: int, files: Mapping[str, bytes], owner: int | None, executable: bool) -> None:
     """Only before the program starts: until then nothing hostile has touched the folder."""
+    made: set[str] = set()
     for path, content in files.items():
         try:
-            if "/" in path:
-                _make_parents(workspace, path, owner)
+            for folder in new_folders(path, made):
+                _make_folder(workspace, folder, owner)
+                made.add(folder)
             _write(workspace, path, content, owner, 0o755 if executable else 0o644)
         except (FileExistsError, NotADirectoryError):
             raise InvalidRequest(f"{path!r} clashes with another of the files") from None
@@ -66,14 +68,13 @@ def _matches(folder: int, globs: Globs, prefix: str) -> Iterator[tuple[int, str,
                 os.close(inner)
 
 
-def _make_parents(workspace: int, path: str, owner: int | None) -> None:
-    for end in (index for index, letter in enumerate(path) if letter == "/"):
-        try:
-            os.mkdir(path[:end], 0o755, dir_fd=workspace)
-        except FileExistsError:
-            continue
-        if owner is not None:
-            os.chown(path[:end], owner, owner, dir_fd=workspace)
+def _make_folder(workspace: int, path: str, owner: int | None) -> None:
+    try:
+        os.mkdir(path, 0o755, dir_fd=workspace)
+    except FileExistsError:
+        return
+    if owner is not None:
+        os.chown(path, owner, owner, dir_fd=workspace)
 
 
 def _write(workspace: int, path: str, content: bytes, owner: int | None, mode: int) -> None:
