@@ -79,3 +79,10 @@ def test_each_language_passes_its_self_test(box, manifest, policy):
 def test_a_source_saved_on_windows_runs_the_same(box, manifest):
     saved = "\ufeff" + f"\n{manifest.self_test.code}\n\n".replace("\n", "\r\n")
     assert box.run(saved, manifest.name).stdout == manifest.self_test.stdout
+
+
+@pytest.mark.parametrize("manifest", MANIFESTS.values(), ids=list(MANIFESTS))
+def test_a_source_whose_lines_end_in_cr_alone_runs_the_same(box, manifest):
+    comment = "# first" if manifest.name in ("python", "bash", "r") else "// first"
+    saved = f"{comment}\n{manifest.self_test.code}\n".replace("\n", "\r")
+    assert box.run(saved, manifest.name).stdout == manifest.self_test.stdout

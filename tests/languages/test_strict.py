@@ -109,3 +109,11 @@ def test_a_panic_in_rust_aborts(box):
 def test_an_operator_can_force_the_policy():
     with stockade.Sandbox(policy="strict") as forced:
         assert forced.run("import os", policy="default").status == "SECURITY_VIOLATION"
+
+
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_headers_in_the_include_folder_are_found_and_checked(box, language):
+    code = '#include <a.h>\n#include "lib/b.h"\nint main(void) { A; return B; }'
+    options = {"entry": "src/app", "files": {"include/a.h": '#define A __asm__("nop")', "lib/b.h": "#define B 7"}}
+    assert box.run(code, language, **options).exit_code == 7
+    assert box.run(code, language, policy="strict", **options).status == "SECURITY_VIOLATION"
