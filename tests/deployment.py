@@ -4,11 +4,8 @@ import contextlib
 import json
 import os
 import subprocess
-import tempfile
-from pathlib import Path
 
-from tests.serving import STOCKADE, running_server
-from tests.waiting import wait_until
+from tests.serving import STOCKADE, running_command, running_server
 
 
 class Deployment:
@@ -22,18 +19,8 @@ class Deployment:
 
     @contextlib.contextmanager
     def worker(self, *flags, **env):
-        with tempfile.NamedTemporaryFile("w") as log:
-            process = subprocess.Popen([*STOCKADE, "worker", *flags], env=os.environ | self.env | env, stderr=log)
-            try:
-                wait_until(lambda: "is taking jobs" in Path(log.name).read_text() or process.poll() is not None)
-                assert process.poll() is None, Path(log.name).read_text()
-                yield process
-            finally:
-                process.terminate()
-                try:
-                    process.wait(60)
-                finally:
-                    process.kill()
+        with running_command(["worker", *flags], "is taking jobs", self.env | env) as (process, _):
+            yield process
 
     def command(self, *words, exit_code=0):
         done = subprocess.run([*STOCKADE, *words], env=os.environ | self.env, capture_output=True, text=True)

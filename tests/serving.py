@@ -29,20 +29,26 @@ class Server(NamedTuple):
 
 
 @contextlib.contextmanager
-def running_server(*flags, **env):
+def running_command(words, ready, env):
+    """The process and its log, once the log holds the text `ready`."""
     with tempfile.NamedTemporaryFile("w") as log_file:
         log = Path(log_file.name)
-        command = [*STOCKADE, "serve", "--port", "0", *flags]
-        process = subprocess.Popen(command, env=os.environ | env, stdin=subprocess.DEVNULL, stderr=log_file)
+        process = subprocess.Popen([*STOCKADE, *words], env=os.environ | env, stdin=subprocess.DEVNULL, stderr=log_file)
         try:
-            wait_until(lambda: "listening on" in log.read_text() or process.poll() is not None)
+            wait_until(lambda: ready in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()
-            url = "http://127.0.0.1:" + re.search(r"listening on http://\S+:(\d+)", log.read_text())[1]
-            with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as http:
-                yield Server(url, http, process, log)
+            yield process, log
         finally:
             process.terminate()
             try:
                 process.wait(60)
             finally:
                 process.kill()
+
+
+@contextlib.contextmanager
+def running_server(*flags, **env):
+    with running_command(["serve", "--port", "0", *flags], "listening on", env) as (process, log):
+        url = "http://127.0.0.1:" + re.search(r"listening on http://\S+:(\d+)", log.read_text())[1]
+        with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as http:
+            yield Server(url, http, process, log)

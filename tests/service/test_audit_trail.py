@@ -3,11 +3,13 @@ import hashlib
 import json
 import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
-from tests.deployment import Deployment, program
+from tests.deployment import Deployment, metric, program
 from tests.waiting import wait_until
 
 EXECUTE = "/api/v1/execute"
@@ -80,6 +82,21 @@ def test_a_run_whose_caller_left_is_on_record(server):
         server.http.post(EXECUTE, json=program("import time; time.sleep(60)", tenant_id="left"), timeout=1)
     (row,) = wait_until(lambda: server.http.get("/api/v1/audit?tenant_id=left").json()["runs"])
     assert row["status"] == "CANCELLED"
+    assert metric(server, 'stockade_runs_total{language="python",status="CANCELLED"}') >= 1
+
+
+def test_a_run_that_we_lose_is_on_record(tmp_path):
+    site = Deployment(tmp_path)
+    with site.serve() as server, ThreadPoolExecutor() as threads:
+        answer = threads.submit(server.execute, "import time; time.sleep(60)", "PY", limits={"wall_time_ms": 90_000})
+        wait_until(lambda: metric(server, "stockade_slots_in_use"))
+        (supervisor,) = psutil.Process(server.process.pid).children()
+        supervisor.kill()
+        lost = answer.result()
+        assert metric(server, "stockade_jail_crashes_total") == 1
+    assert [(row["id"], row["status"], row["language"]) for row in site.audit()] == [
+        (lost["id"], "INTERNAL_ERROR", "python")
+    ]
 
 
 def test_the_log_is_json_with_the_run_s_id_and_not_its_code(server):

@@ -100,6 +100,16 @@ def test_archiving_moves_old_rows_and_the_chains_still_hold(database, site):
     assert "not an archive" in site.command("audit", "verify", str(file), exit_code=1)
 
 
+def test_pages_hold_each_of_a_tenant_s_rows_once(store):
+    trail = store.tables().audit
+    trail.add(records := [record(tenant_id=tenant) for tenant in ["an", "ann", "Ann", "anna"] * 5])
+    found, cursor = trail.page("ann", 2)
+    while cursor:
+        more, cursor = trail.page("ann", 2, cursor)
+        found += more
+    assert [row.id for row in found] == [each.id for each in reversed(records) if each.tenant_id == "ann"]
+
+
 def test_nul_and_bytes_that_are_not_text_are_stored(store):
     event = {"kind": "policy", "name": "x", "detail": "a\0b"}
     store.spool.append(record(task_id="a\0", language="\0", security_events=[event], stdout=b"\xff\0", code=b""))

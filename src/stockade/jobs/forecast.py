@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stockade.engine import limits as limit_rules
 from stockade.languages.catalog import Catalog
+from stockade.model.errors import InvalidRequest
 from stockade.model.limits import AppliedLimits, Limits, Preset
 from stockade.model.request import Request
 from stockade.settings import Settings
@@ -30,6 +31,12 @@ class Forecast:
     def of(self, request: Request) -> Expected:
         """Raises `InvalidRequest` for an unknown language, or a limit above the server's ceiling."""
         return self._expected(request.language, request.preset or "default", request.limits or Limits())
+
+    def name_of(self, language: str) -> str:
+        try:
+            return self.catalog.find(language).name
+        except InvalidRequest:
+            return "unknown"
 
     def _work_out(self, language: str, preset: Preset, asked: Limits) -> Expected:
         configured, manifest = self._settings.limits, self.catalog.find(language)

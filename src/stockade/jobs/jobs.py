@@ -295,6 +295,7 @@ class Jobs:
     async def _keep_up(self) -> None:
         settled_at = 0.0
         while True:
+            await asyncio.sleep(_TICK_S)
             began = time.monotonic()
             try:
                 await self._tick(may_take_over=began > settled_at and not self._closing.done())
@@ -305,7 +306,6 @@ class Jobs:
                 settled_at = time.monotonic() + _SETTLING_S
             for name in list(self._lanes):
                 self._advance(name)
-            await asyncio.sleep(_TICK_S)
 
     async def _tick(self, may_take_over: bool) -> None:
         table = await asyncio.to_thread(self._table)

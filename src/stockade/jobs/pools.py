@@ -73,6 +73,9 @@ class PoolQueue(RedisQueue):
     async def notify(self, job: Job) -> None:
         """Nobody listens for changes of state."""
 
+    async def update(self, job: Job, **kwargs: Any) -> None:
+        """The adverts say who holds a run. Writing it again would copy its code, and could undo a cancellation."""
+
     async def dequeue(self, timeout: float = 0, poll_interval: float = 0) -> Job | None:
         """SAQ would ask again without a pause while Redis is away."""
         try:

@@ -1,7 +1,8 @@
 """A tenant's own rows of the audit trail."""
 
 import asyncio
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from litestar import Request, get
 from litestar.params import Parameter
@@ -10,7 +11,16 @@ from msgspec import Struct
 from stockade.model.errors import NotFound
 from stockade.service.access import enter
 from stockade.service.errors import NEEDS_DATABASE, documented
+from stockade.service.gate import Gate
 from stockade.store.record import AuditRow
+
+if TYPE_CHECKING:
+    from stockade.store.audit import AuditTrail
+
+T = TypeVar("T")
+
+# Jobs need the same threads.
+_READERS = asyncio.Semaphore(1)
 
 
 class AuditPage(Struct):
@@ -28,10 +38,7 @@ async def list_runs(
     tenant_id: Annotated[str | None, Parameter(pattern=r"^[^\x00]*$", description="A key overrides it")] = None,
 ) -> AuditPage:
     gate, caller = await enter(request)
-    await asyncio.to_thread(gate.store.ship)
-    return AuditPage(
-        *await asyncio.to_thread(lambda: gate.store.tables().audit.page(caller.tenant or tenant_id, limit, cursor))
-    )
+    return AuditPage(*await _read(gate, lambda trail: trail.page(caller.tenant or tenant_id, limit, cursor)))
 
 
 @get(
@@ -41,11 +48,17 @@ async def list_runs(
 )
 async def show_run(request: Request[Any, Any, Any], run_id: str) -> AuditRow:
     gate, caller = await enter(request)
-    await asyncio.to_thread(gate.store.ship)
-    row = None if "\0" in run_id else await asyncio.to_thread(lambda: gate.store.tables().audit.find(run_id))
+    row = None if "\0" in run_id else await _read(gate, lambda trail: trail.find(run_id))
     if not row or not caller.sees(row.tenant_id):
         raise NotFound(f"there is no run {run_id[:50]!r}")
     return row
+
+
+async def _read(gate: Gate, query: Callable[["AuditTrail"], T]) -> T:
+    """It includes this server's latest runs."""
+    async with _READERS:
+        await asyncio.to_thread(gate.store.ship)
+        return await asyncio.to_thread(lambda: query(gate.store.tables().audit))
 
 
 ROUTES = [list_runs, show_run]

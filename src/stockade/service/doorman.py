@@ -23,13 +23,14 @@ class Doorman:
         self._keyring: Keyring | None = saved_keyring(store.settings)
         self._failure: Exception | None = None
         self._read_from = 0.0  # when the last finished attempt began
+        self._closed = False
         self._attempted = asyncio.Event()
         self._chore = Chore("read the keys", _REFRESH_S, self._read)
 
     async def start(self) -> None:
         """The saved copy is trusted at once only for SQLite, where whoever changes a key shares the data folder."""
         if self._store.settings.postgres_url or not self._keyring:
-            await self.refresh(_PATIENCE_AT_START_S, since=0)
+            await self.refresh()
         if isinstance(self._failure, InvalidSettings):
             raise self._failure
 
@@ -55,8 +56,9 @@ class Doorman:
             return Caller(tenant, key_hash)
         raise Unauthorized("the key is unknown or revoked")
 
-    async def refresh(self, patience_s: float = _PATIENCE_S, since: float | None = None) -> None:
-        since = time.monotonic() if since is None else since
+    async def refresh(self) -> None:
+        """The first reading also loads the database's libraries, and may migrate it."""
+        since, patience_s = time.monotonic(), _PATIENCE_S if self._read_from else _PATIENCE_AT_START_S
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
                 await asyncio.sleep(self._read_from + _LEAST_GAP_S - time.monotonic())
@@ -65,17 +67,23 @@ class Doorman:
                     await self._attempted.wait()
 
     def close(self) -> None:
+        self._closed = True
         self._chore.stop(_PATIENCE_S)
 
     def _read(self) -> None:
+        if self._closed:
+            return
         began = time.monotonic()
         try:
+            if not self._read_from:  # a change on this host need not wait for the libraries
+                self._keyring = saved_keyring(self._store.settings) or self._keyring
             self._keyring, self._failure = self._store.tables().keys.keyring(), None
         except Exception as error:
             self._failure = error
             raise
         finally:
-            self._loop.call_soon_threadsafe(self._announce, began)
+            if not self._closed:
+                self._loop.call_soon_threadsafe(self._announce, began)
 
     def _announce(self, began: float) -> None:
         self._read_from = began

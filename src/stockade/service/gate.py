@@ -122,7 +122,7 @@ class Passage:
             tenant_id=result.tenant_id,
             task_id=result.task_id,
             key_hash=self._caller.key_hash,
-            language=result.language,
+            language=result.language if result.limits else gate.quotas.forecast.name_of(result.language),
             backend=result.backend,
             code_sha256=hashlib.sha256(code).hexdigest(),
             limits=result.limits,
@@ -150,13 +150,12 @@ class Passage:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
         elapsed_s = time.monotonic() - self._began
         with contextlib.suppress(StockadeError):  # a request that could not have run, or a record that has to wait
-            language, limits = self._gate.quotas.forecast.of(self.request)
+            limits = self._gate.quotas.forecast.of(self.request).limits
             self._cpu_s = min(elapsed_s * limits.cpu_cores, limits.cpu_time_ms / 1000)
             failed = isinstance(error, Exception)
             result = internal_error(self.request, type(error).__name__)
             result = replace(
                 result,
-                language=language,
                 reason=result.reason if failed else None,
                 wall_time_ms=round(elapsed_s * 1000),
             )

@@ -98,7 +98,7 @@ class Metrics:
     def count(self, record: Record, compilation: Compilation | None) -> None:
         if compilation:
             (self._cache_hits if compilation.cached else self._cache_misses).inc()
-        runs, wall, cpu, memory = self._series(record.language if record.limits else "unknown", record.status)
+        runs, wall, cpu, memory = self._series(record.language, record.status)
         runs.inc()
         if record.status == Status.INTERNAL_ERROR:
             self._crashes.inc()

@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
@@ -78,4 +79,5 @@ async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket, on_
     host, port = listener.getsockname()[:2]
     _log.info("Stockade is listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
     gc.freeze()
+    sys.setswitchinterval(0.0005)  # how long a thread at database work may keep the serving loop waiting
     await server.serve([listener])

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Select, bindparam, insert, select
+from sqlalchemy import Connection, Select, bindparam, insert, select, tuple_
 
 from stockade.model.result import new_id
 from stockade.store.database import Database
@@ -15,6 +15,7 @@ from stockade.store.schema import execution_runs as runs
 
 _KNOWN = select(runs.c.id).where(runs.c.id.in_(bindparam("ids")))
 _HEAD = select(audit_chains.c.sequence, audit_chains.c.hash).where(audit_chains.c.writer == bindparam("writer"))
+_END = 2**62
 _PAGE_BYTES = 16 << 20
 
 
@@ -54,13 +55,18 @@ class AuditTrail:
 
     def page(self, tenant: str | None, limit: int, before: int | None = None) -> tuple[list[AuditRow], int | None]:
         """Newest first, and the `before` of the next page if there is one. Stored output may shorten a page."""
-        query = _of_tenant(tenant).order_by(runs.c.position.desc()).limit(limit + 1)
-        if before is not None:
-            query = query.where(runs.c.position < before)
+        before = _END if before is None else before
+        if tenant is None:
+            query = select(runs).where(runs.c.position < before).order_by(runs.c.position.desc())
+        else:
+            # With a plain equality, PostgreSQL may walk back through every other tenant's newer rows.
+            earlier = tuple_(runs.c.tenant_id, runs.c.position) < (tenant, before)
+            query = select(runs).where(earlier, runs.c.tenant_id >= tenant)
+            query = query.order_by(runs.c.tenant_id.desc(), runs.c.position.desc())
         rows: list[AuditRow] = []
         size_bytes = 0
         with self._database.snapshot() as connection:
-            for columns in connection.execute(query, execution_options={"yield_per": 50}).mappings():
+            for columns in connection.execute(query.limit(limit + 1), execution_options={"yield_per": 50}).mappings():
                 if len(rows) == limit or size_bytes > _PAGE_BYTES:
                     return rows, rows[-1].position
                 rows.append(AuditRow.of(columns))
@@ -68,7 +74,7 @@ class AuditTrail:
         return rows, None
 
     def export(self, tenant: str | None = None, since: datetime | None = None) -> Iterator[AuditRow]:
-        query = _of_tenant(tenant)
+        query = select(runs) if tenant is None else select(runs).where(runs.c.tenant_id == tenant)
         with self._database.snapshot() as connection:
             yield from oldest_first(connection, query.where(runs.c.created_at >= since) if since else query)
 
@@ -76,10 +82,6 @@ class AuditTrail:
 def oldest_first(connection: Connection, query: Select[Any]) -> Iterator[AuditRow]:
     with connection.execute(query.order_by(runs.c.position), execution_options={"yield_per": 200}) as rows:
         yield from map(AuditRow.of, rows.mappings())
-
-
-def _of_tenant(tenant: str | None) -> Select[Any]:
-    return select(runs) if tenant is None else select(runs).where(runs.c.tenant_id == tenant)
 
 
 def _storable(record: Record) -> Record:

@@ -29,7 +29,7 @@ class Outage:
 
 
 class Chore:
-    """Calls a function in a thread of its own: at once, then at intervals, and whenever it is woken."""
+    """Calls a function in a thread of its own: at intervals, and whenever it is woken."""
 
     def __init__(self, what: str, interval_s: float, work: Callable[[], None]) -> None:
         self._outage = Outage(what)
@@ -51,6 +51,7 @@ class Chore:
 
     def _repeat(self) -> None:
         while True:
+            self._woken.wait(self._interval_s)
             self._woken.clear()
             last_time = self._stopping
             try:
@@ -60,4 +61,3 @@ class Chore:
                 self._outage.failed(error)
             if last_time:
                 return
-            self._woken.wait(self._interval_s)

@@ -121,7 +121,9 @@ def _postgres(url: str) -> Engine:
         raise InvalidSettings("POSTGRES_URL is not of the form postgres://USER:PASSWORD@HOST/DATABASE") from None
     return create_engine(
         "postgresql+psycopg://",
-        connect_args=_POSTGRES_DEFAULTS | given,
+        connect_args=_POSTGRES_DEFAULTS
+        | given
+        | {"prepare_threshold": None},  # a plan made for an empty table scans it
         isolation_level="AUTOCOMMIT",
         use_native_hstore=False,
         **_ENGINE_OPTIONS,
