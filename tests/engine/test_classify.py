@@ -48,3 +48,20 @@ def test_output_is_cut_at_its_limit_and_a_flood_is_twenty_times_that(box, size, 
     result = box.run(f"print(end='x' * {size})", limits=Limits(output_bytes=100))
     assert (result.status, result.stdout) == (status, "x" * 100)
     assert (result.stdout_truncated, result.stderr_truncated) == (truncated, False)
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "status"),
+    [
+        ("javascript", "console.error('x'.repeat(2000)); eval('1')", "SECURITY_VIOLATION"),
+        (
+            "java",
+            "class A { public static void main(String[] a) "
+            '{ System.err.print("x".repeat(2000)); a = new String[1 << 28]; } }',
+            "MEMORY_LIMIT_EXCEEDED",
+        ),
+    ],
+)
+def test_a_runtimes_last_error_counts_though_stderr_was_cut_before_it(box, language, code, status):
+    result = box.run(code, language, policy="strict", limits=Limits(output_bytes=1000))
+    assert (result.status, result.stderr) == (status, "x" * 1000)

@@ -22,7 +22,7 @@ def classify(
         return Status.INTERNAL_ERROR, our_fault(ending.failure)
     if usage.starved_of_memory:
         return Status.INTERNAL_ERROR, our_fault("the host ran out of memory before the run reached its own limit")
-    if usage.out_of_memory or (heap_exhausted and heap_exhausted.encode() in facts.stderr):
+    if usage.out_of_memory or (heap_exhausted and facts.complained(heap_exhausted)):
         return Status.MEMORY_LIMIT_EXCEEDED, f"The program needed more than its {limits.memory_bytes} bytes of memory."
     if facts.flooded:
         flood_bytes = limits.output_bytes * FLOOD_FACTOR
@@ -54,9 +54,7 @@ def classify_compiler(facts: Facts, limits: AppliedLimits, most_bytes: int) -> t
 def runtime_breaches(facts: Facts, signs: Mapping[str, str]) -> list[SecurityEvent]:
     """The rules of the strict policy that the runtime itself enforces, known by the error that ended the program."""
     failed = facts.ending.exit_code != 0
-    return [
-        SecurityEvent("policy", rule, sign) for rule, sign in signs.items() if failed and sign.encode() in facts.stderr
-    ]
+    return [SecurityEvent("policy", rule, sign) for rule, sign in signs.items() if failed and facts.complained(sign)]
 
 
 def breach_reason(event: SecurityEvent) -> str:

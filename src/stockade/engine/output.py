@@ -5,6 +5,7 @@ from collections.abc import Callable
 from stockade.backends.protocol import STDERR, STDOUT
 
 FLOOD_FACTOR = 20
+_TAIL_BYTES = 131_072  # holds a runtime's last error with its whole stack trace
 
 
 class Capture:
@@ -12,6 +13,7 @@ class Capture:
 
     def __init__(self, limit_bytes: int, on_flood: Callable[[], None]) -> None:
         self.flooded = False
+        self.stderr_tail = bytearray()
         self._limit = limit_bytes
         self._on_flood = on_flood
         self._kept: dict[int, list[bytes]] = {STDOUT: [], STDERR: []}
@@ -22,6 +24,9 @@ class Capture:
         self._written[stream] += len(data)
         if room > 0:
             self._kept[stream].append(data[:room])
+        if stream == STDERR:
+            self.stderr_tail += data
+            del self.stderr_tail[:-_TAIL_BYTES]
         if self._written[stream] > self._limit * FLOOD_FACTOR:
             self.flooded = True
             self._on_flood()

@@ -39,7 +39,11 @@ class Facts(Struct, frozen=True, kw_only=True):
     stderr: bytes
     stdout_truncated: bool
     stderr_truncated: bool
+    stderr_tail: bytes = b""  # its end, even if that is past the output limit
     collected: Collected = _NO_FILES
+
+    def complained(self, words: str) -> bool:
+        return words.encode() in self.stderr or words.encode() in self.stderr_tail
 
 
 RunStep = Callable[[Step], Awaitable[Facts]]
@@ -78,6 +82,7 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         stderr=capture.take(STDERR),
         stdout_truncated=capture.truncated(STDOUT),
         stderr_truncated=capture.truncated(STDERR),
+        stderr_tail=bytes(capture.stderr_tail),
         collected=collected,
     )
 
