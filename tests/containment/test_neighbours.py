@@ -54,8 +54,9 @@ def test_a_neighbours_processes_and_files_are_invisible(probe, neighbour):
 
 def test_no_namespace_is_shared_with_a_neighbour(python, neighbour):
     kinds = ("pid", "mnt", "net", "ipc", "uts", "user", "cgroup")
-    ours = python(f"import os\nprint(*(os.readlink('/proc/self/ns/' + kind) for kind in {kinds}))").stdout.split()
-    assert len(ours) == len(kinds)
+    result = python(f"import os\nprint(*(os.readlink('/proc/self/ns/' + kind) for kind in {kinds}))")
+    ours = result.stdout.split()
+    assert len(ours) == len(kinds), (result.reason, result.stderr)
     assert not set(ours) & {os.readlink(f"/proc/{neighbour[1].pid}/ns/{kind}") for kind in kinds}
 
 

@@ -29,6 +29,11 @@ def test_the_librarys_scope_has_the_callers_limits(systemd_guest, user, manager)
     assert output.split() == ["45", str(2**30), "150000", "100000", "300"]
 
 
+def test_a_service_with_delegate_needs_no_user_manager(systemd_guest):
+    service = "systemd-run --quiet --wait --pipe --setenv=HOME=/tmp/home -p User=daemon -p Delegate=yes"
+    assert systemd_guest.check(f"{service} {RUN_45}") == "45\n"
+
+
 def test_the_printed_command_delegates_cpu_and_ends_nothing_of_the_users(systemd_guest):
     """As on Ubuntu 22.04, whose user managers get no cpu controller."""
     systemd_guest.check("""
