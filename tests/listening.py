@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 
 @contextlib.contextmanager
-def listening(*answers):
+def listening(*answers, tls=None):
     """Each answer is a status, headers and a body. The last is repeated."""
     heard = []
 
@@ -29,6 +29,8 @@ def listening(*answers):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server.server_port, heard

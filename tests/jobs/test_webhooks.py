@@ -1,9 +1,11 @@
 import asyncio
 import json
+import ssl
 from datetime import UTC, datetime
 
 import pytest
 import standardwebhooks
+import trustme
 
 from stockade import Request
 from stockade.jobs.addresses import Reach
@@ -37,6 +39,18 @@ def test_a_webhook_is_signed_and_retried_and_follows_no_redirect(tmp_path):
         assert "private" not in server.log.read_text()
 
 
+def test_a_certificate_is_checked_against_the_name_in_the_url(tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    site = Deployment(tmp_path, ALLOW_LOOPBACK, SSL_CERT_FILE=str(tmp_path / "ca.pem"))
+    with listening(OK, tls=tls) as (port, heard), site.serve() as server:
+        wrong = submit(server, program(webhook_url=f"https://127.0.0.1:{port}/wrong"))
+        submit(server, program(webhook_url=f"https://localhost:{port}/right"))
+        wait_until(lambda: heard and f"webhook of job {wrong} failed" in server.log.read_text())
+    assert [call.path for call in heard] == ["/right"]
+
+
 def test_an_undelivered_webhook_survives_a_restart(tmp_path):
     site = Deployment(tmp_path, ALLOW_LOOPBACK)
     with listening((500, {}, b"")) as (port, heard):
@@ -48,7 +62,9 @@ def test_an_undelivered_webhook_survives_a_restart(tmp_path):
             assert json.loads(wait_until(lambda: heard)[0].body)["id"] == job_id
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "LOCALHOST.", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"])
+@pytest.mark.parametrize(
+    "host", ["127.0.0.1", "localhost", "LOCALHOST.", "2130706433", "0x7f.1", "[::1%25lo]", "[::ffff:127.0.0.1]"]
+)
 def test_loopback_is_refused_however_it_is_spelled(server, host):
     with listening(OK) as (port, _):
         answer = server.http.post("/api/v1/jobs", json=program(webhook_url=f"http://{host}:{port}/"))

@@ -37,6 +37,12 @@ def test_a_server_without_jails_serves_through_the_workers(site):
     assert len(site.audit()) == 3
 
 
+def test_a_host_that_cannot_make_jails_uses_the_workers(site):
+    with site.worker(), site.serve(STOCKADE_CGROUP="/no/such/cgroup") as server:
+        assert server.execute("print(45)")["stdout"] == "45\n"
+        assert "cannot make jails" in server.log.read_text()
+
+
 def test_a_dead_worker_s_job_runs_again_and_one_result_stands(site, redis):
     with site.serve("--no-local-runs") as server, site.worker() as doomed:
         job_id = submit(server, sleeper(2))

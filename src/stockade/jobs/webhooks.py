@@ -46,7 +46,7 @@ class Webhooks:
 
     def check(self, text: str) -> None:
         """Refuse what is sure to be refused later. A name is judged when it is looked up, at each attempt."""
-        host = _parse(text).raw_host
+        host = _parse(text).raw_host.partition(b"%")[0]
         if (b"." + host.rstrip(b".")).endswith(b".localhost"):
             host = b"127.0.0.1"
         with contextlib.suppress(socket.gaierror):

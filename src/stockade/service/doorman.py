@@ -68,11 +68,9 @@ class Doorman:
 
     def close(self) -> None:
         self._closed = True
-        self._chore.stop(_PATIENCE_S)
+        self._chore.stop(_PATIENCE_S, once_more=False)
 
     def _read(self) -> None:
-        if self._closed:
-            return
         began = time.monotonic()
         try:
             if not self._read_from:  # a change on this host need not wait for the libraries

@@ -36,16 +36,15 @@ class Chore:
         self._interval_s = interval_s
         self._work = work
         self._woken = threading.Event()
-        self._stopping = False
+        self._stopping = self._once_more = False
         self._thread = threading.Thread(target=self._repeat, name=what, daemon=True)
         self._thread.start()
 
     def wake(self) -> None:
         self._woken.set()
 
-    def stop(self, patience_s: float) -> None:
-        """It works once more first."""
-        self._stopping = True
+    def stop(self, patience_s: float, *, once_more: bool = True) -> None:
+        self._once_more, self._stopping = once_more, True
         self.wake()
         self._thread.join(patience_s)
 
@@ -54,6 +53,8 @@ class Chore:
             self._woken.wait(self._interval_s)
             self._woken.clear()
             last_time = self._stopping
+            if last_time and not self._once_more:
+                return
             try:
                 self._work()
                 self._outage.over()
