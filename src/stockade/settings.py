@@ -112,6 +112,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     local_runs: bool = True
     job_expiry_s: Annotated[int, Meta(ge=1, le=10**9)] = 86_400
     webhook_networks: list[str] = []
+    unlimited_memory_bytes: Annotated[int, Meta(ge=4 * MIB)] = 1 * GIB
+    piston_output_bytes: Annotated[int, Meta(ge=1)] = 1 * KIB
 
     @property
     def data_folder(self) -> str:

@@ -57,7 +57,8 @@ class Planner:
                 self._cached_recipe.cache_clear()
             self._checked[name] = now
         preset, asked = request.preset or "default", request.limits or _NO_LIMITS
-        return self._cached_recipe(name, preset, asked, self.is_strict(request), version)
+        recipe = self._cached_recipe(name, preset, asked, self.is_strict(request), version)
+        return _with_compile_args(recipe, request.compile_args) if request.compile_args else recipe
 
     def steps(
         self, recipe: Recipe, request: Request, payload: Payload, build: Build, live_stdin: AsyncIterator[bytes] | None
@@ -106,6 +107,14 @@ class Planner:
             flags if strict else None,
             self._settings.warm and installation.can_warm,
         )
+
+
+def _with_compile_args(recipe: Recipe, args: list[str]) -> Recipe:
+    if not (recipe.manifest.compile and recipe.manifest.compile.takes_args):
+        raise InvalidRequest(f"{recipe.manifest.name} takes no compile_args")
+    if recipe.strict:
+        raise InvalidRequest("the strict policy allows no compile_args, because they can change what it has checked")
+    return recipe._replace(build_argv=[*recipe.build_argv, *args])
 
 
 def _step(

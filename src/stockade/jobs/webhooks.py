@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _DELAYS_S = (0, *(2**power for power in range(11)))
-_TIMEOUT_S = 10
+TRIES = len(_DELAYS_S)
+TIMEOUT_S = 10
 _AT_ONCE_FOR_A_TENANT = 16
 
 # Gives the HTTP method and the JSON body.
@@ -65,7 +66,7 @@ class Webhooks:
         try:
             async with self._turns.setdefault(job.tenant, asyncio.Semaphore(_AT_ONCE_FOR_A_TENANT)):
                 secret = await self._secret_of(job.tenant)
-                async with asyncio.timeout(_TIMEOUT_S):
+                async with asyncio.timeout(TIMEOUT_S):
                     status = await self._send(job, secret)
         except InvalidRequest as error:
             _log.warning("the webhook of job %s is refused: %s", job.id, error)
@@ -85,7 +86,7 @@ class Webhooks:
         method, body = self.forms[job.order.form](job)
         headers = {"Host": url.netloc.decode(), "Content-Type": "application/json", **_signed(job.id, body, secret)}
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
-        timeout = httpx.Timeout(_TIMEOUT_S, connect=3)
+        timeout = httpx.Timeout(TIMEOUT_S, connect=3)
         async with httpx.AsyncClient(verify=_trust(), trust_env=False, timeout=timeout) as client:
             for address in self._allowed([str(entry[4][0]) for entry in found]):
                 with contextlib.suppress(httpx.ConnectError, httpx.ConnectTimeout):

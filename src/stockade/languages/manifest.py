@@ -30,6 +30,7 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class Compile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     command: Argv
+    takes_args: bool = False
     ahead: list[str] = []
     env: dict[str, str] = {}
     also_reads: list[str] = []

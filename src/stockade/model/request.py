@@ -35,6 +35,7 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
     entry: str | None = None
     collect: list[str] | None = None
     compile_only: bool = False
+    compile_args: list[str] | None = None
     args: list[str] | None = None
     env: dict[str, str] | None = None
     tenant_id: Label | None = None
@@ -58,6 +59,8 @@ class Request(RunOptions, frozen=True):
             check_path(self.entry)
         if self.collect:
             _check_globs(self.collect)
+        if self.compile_args:
+            _check_args_and_env(self.compile_args, {})
         if self.args or self.env:
             _check_args_and_env(self.args or [], self.env or {})
 

@@ -14,6 +14,7 @@ import stockade
 from stockade.jobs.jobs import Jobs
 from stockade.service import audit_routes, batch_routes, errors, job_routes
 from stockade.service.bodies import body_schemas
+from stockade.service.compat.routes import stand_ins
 from stockade.service.gate import Gate
 from stockade.service.guard import guarded
 from stockade.service.routes import ROUTES
@@ -28,7 +29,7 @@ class _WithBodies(JsonRenderPlugin):
 def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
     origins = [origin.lower().rstrip("/") for origin in gate.settings.allowed_origins]
     app = Litestar(
-        [*ROUTES, *batch_routes.ROUTES, *job_routes.ROUTES, *audit_routes.ROUTES],
+        [*ROUTES, *batch_routes.ROUTES, *job_routes.ROUTES, *audit_routes.ROUTES, *stand_ins(jobs)],
         state=State({"gate": gate, "jobs": jobs}),
         exception_handlers=errors.HANDLERS,
         request_max_body_size=gate.settings.max_body_bytes,

@@ -1,0 +1,1 @@
+"""Stand-ins for Judge0, Piston and SandboxFusion. They only translate; docs/migration.md lists the differences."""
