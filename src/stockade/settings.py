@@ -80,7 +80,7 @@ class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """See docs/configuration.md for what each one means."""
 
-    backend: Literal["native"] = "native"
+    backend: Literal["native", "wasm"] = "native"
     limits: LimitSettings = LimitSettings()
     policy: Policy = "default"
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None

@@ -16,8 +16,18 @@ CEILINGS = {
 
 
 def test_the_presets(box):
-    assert astuple(box.run("").limits) == (5000, 5000, 128 * MIB, 0.5, 32, 256, 16 * MIB, 512 * KIB)
-    assert astuple(box.run("", preset="benchmark").limits) == (30_000, 2000, 256 * MIB, 1, 64, 256, 64 * MIB, 10 * MIB)
+    assert astuple(box.run("").limits) == (5000, 5000, 128 * MIB, 0.5, 32, 256, 16 * MIB, 512 * KIB, None)
+    assert astuple(box.run("", preset="benchmark").limits) == (
+        30_000,
+        2000,
+        256 * MIB,
+        1,
+        64,
+        256,
+        64 * MIB,
+        10 * MIB,
+        None,
+    )
 
 
 @pytest.mark.parametrize(("name", "ceiling"), CEILINGS.items())

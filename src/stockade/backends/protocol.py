@@ -27,6 +27,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, cache_hash=True):
     probed_sockets: tuple[str, ...] = ()  # families that get an error and not a verdict
     hide_affinity: bool = False  # asking which of the host's CPUs may be used gets ENOSYS
     stamp: str = ""  # changes when what lies behind the paths does
+    needs_jail: bool = True  # false if it runs requests only as WebAssembly
 
 
 class Forked(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -57,6 +58,7 @@ class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
     disk_bytes: int
     on_exec: OnExec = "allow"  # what starting a second program leads to
     channel: bool = False  # the program gets a stream socket as descriptor 3
+    get_ready: str | None = None  # a preloaded module whose `get_ready()` a forked jail calls before it waits
     freezable: bool = False
     costly: bool = False  # it takes much memory while it waits, and so is not kept waiting for long
     once: bool = False  # no other like it is expected, so nothing is kept waiting
@@ -142,6 +144,10 @@ class Jail(Protocol):
 
 
 class Backend(Protocol):
+    @property
+    def name(self) -> str:
+        """What results give as their `backend`."""
+
     async def jail(self, spec: JailSpec) -> Jail:
         """A fresh jail. Raises HostError where the host lacks a layer, and JailFailed on a passing fault."""
 

@@ -16,7 +16,7 @@ _LEFT_OUT = (".", "__pycache__", "__MACOSX")
 
 def read_program(path: str, language: str | None, entry: str | None, settings: Settings) -> dict[str, Any]:
     """The fields of a request that say what to run."""
-    catalog = Catalog(settings.languages_dir)
+    catalog = Catalog(settings.languages_dir, settings.backend)
     if os.path.isdir(path):
         files = _read_folder(path, settings.limits.ceiling.disk_bytes or 0)
         entry = Path(os.path.normpath(entry)).as_posix() if entry else _only_main(files, catalog, path)

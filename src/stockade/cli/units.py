@@ -29,6 +29,7 @@ _FLAGS = {
     "open_files": ("--open-files", int, "COUNT", "open files of each process"),
     "disk_bytes": ("--disk", size, "SIZE", "writable space"),
     "output_bytes": ("--output", size, "SIZE", "output that is kept of each stream"),
+    "fuel": ("--fuel", int, "COUNT", "WebAssembly instructions, roughly"),
 }
 
 

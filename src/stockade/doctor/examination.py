@@ -32,7 +32,7 @@ class Check(Struct, frozen=True):
 
 def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
     """With no language named, all are tested."""
-    catalog = Catalog(settings.languages_dir)
+    catalog = Catalog(settings.languages_dir, settings.backend)
     manifests = [catalog.find(name) for name in languages or catalog.manifests]
     if sys.platform != "linux":
         yield Check("host", "jail", "failed", remedies.NOT_LINUX)

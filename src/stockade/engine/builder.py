@@ -30,6 +30,10 @@ class Builder:
 
     async def build(self, recipe: Recipe, tenant: str, payload: Payload, run: RunStep) -> Build:
         manifest = recipe.manifest
+        if manifest.compile and not recipe.build_argv:  # only the runtime itself is built
+            await ensure_prepared(recipe, self._cache, run)
+            if not (recipe.strict and manifest.strict.check):
+                return NOTHING_TO_BUILD
         also_read = tuple(manifest.compile.also_reads) if manifest.compile else ()
         # Data files stay away from the compiler, so that a program is compiled once for all its inputs.
         sources = {
@@ -44,14 +48,14 @@ class Builder:
         if build := self._cache.recall(key):
             return build
         async with self._cache.making(key):
-            if build := self._cache.recall(key) or (await self._cache.load(key) if manifest.compile else None):
+            if build := self._cache.recall(key) or (await self._cache.load(key) if recipe.build_argv else None):
                 self._cache.remember(key, build)
                 return build
             build, repeatable = await _make(recipe, Payload(payload.entry, sources), self._cache, run)
             if repeatable:
                 kept = replace(build, report=build.report and replace(build.report, cached=True))
                 self._cache.remember(key, kept)
-                if manifest.compile:
+                if recipe.build_argv:
                     await self._cache.store(key, kept)
             return build
 
@@ -74,7 +78,7 @@ async def _make(recipe: Recipe, sources: Payload, cache: BuildCache, run: RunSte
             return Build(status=Status.SECURITY_VIOLATION, reason=breach_reason(event), security_events=[event]), True
         if classify(facts, limits, None)[0] is not Status.SUCCESS:
             return _build_of(facts, recipe), False  # what could not be checked does not run
-    if not compiling:
+    if not recipe.build_argv:
         return NOTHING_TO_BUILD, True
     build = _build_of(facts := await run(_step(recipe, sources, recipe.build_argv, True)), recipe)
     assert build.report

@@ -18,8 +18,8 @@ def classify(
     stop = facts.stop if ending.signal == signal.SIGKILL else None
     if ending.security_events or breaches:
         return Status.SECURITY_VIOLATION, breach_reason((ending.security_events or breaches)[0])
-    if ending.failure:
-        return Status.INTERNAL_ERROR, our_fault(ending.failure)
+    if failure := ending.failure or facts.report.failure:
+        return Status.INTERNAL_ERROR, our_fault(failure)
     if usage.starved_of_memory:
         return Status.INTERNAL_ERROR, our_fault("the host ran out of memory before the run reached its own limit")
     if usage.out_of_memory or (heap_exhausted and facts.complained(heap_exhausted)):
@@ -27,12 +27,16 @@ def classify(
     if facts.flooded:
         flood_bytes = limits.output_bytes * FLOOD_FACTOR
         return Status.OUTPUT_LIMIT_EXCEEDED, f"The program wrote more than {flood_bytes} bytes to one stream."
+    if facts.report.out_of_fuel:
+        return Status.TIMEOUT, f"The program used up its fuel limit of {limits.fuel}."
     if stop is Stop.WALL_TIME:
         return Status.TIMEOUT, f"The program ran past its wall time limit of {limits.wall_time_ms} ms."
     if usage.cpu_user_ns + usage.cpu_system_ns > limits.cpu_time_ms * 1_000_000:
         return Status.TIMEOUT, f"The program used more than its CPU time limit of {limits.cpu_time_ms} ms."
     if stop is Stop.OVERLOAD:
         return Status.INTERNAL_ERROR, our_fault("the host was too busy to give the run its share of the CPU")
+    if facts.report.trap:
+        return Status.RUNTIME_ERROR, f"The program was ended by a trap: {facts.report.trap}."
     if ending.signal:
         return Status.RUNTIME_ERROR, f"The program was ended by {signal_name(ending.signal)}."
     if ending.exit_code:

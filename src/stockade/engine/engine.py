@@ -110,7 +110,7 @@ class Engine:
             language=recipe.manifest.name,
             compile=build.report,
             limits=recipe.run.limits,
-            backend=self._settings.backend,
+            backend=self._backend.name,
             **outcome,
         )
 

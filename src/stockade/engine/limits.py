@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from stockade.model.errors import InvalidRequest
 from stockade.model.limits import AppliedLimits, Limits
@@ -16,8 +16,8 @@ def resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host
     for name, value in asdict(asked).items():
         if value is None:
             if (default := getattr(preset, name)) is not None:
-                values[name] = min(max(default, getattr(floors, name) or 0), ceilings[name])
-        elif value <= ceilings[name]:
+                values[name] = min(max(default, getattr(floors, name) or 0), ceilings[name] or default)
+        elif value <= (ceilings[name] or value):
             values[name] = value
         else:
             raise InvalidRequest(
@@ -25,7 +25,15 @@ def resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host
             )
     derived_cpu_ms = math.ceil(values["wall_time_ms"] * max(1, values["cpu_cores"]))
     values.setdefault("cpu_time_ms", min(derived_cpu_ms, ceilings["cpu_time_ms"]))
+    values.setdefault("fuel", ceiling.fuel)
     return AppliedLimits(**values)
+
+
+def without_fuel(limits: AppliedLimits, asked: Limits, language: str) -> AppliedLimits:
+    """For a language that does not run on WebAssembly. A limit that was asked for is never quietly dropped."""
+    if asked.fuel:
+        raise InvalidRequest(f"fuel counts WebAssembly instructions, and {language} runs natively on this backend")
+    return replace(limits, fuel=None)
 
 
 def meets(limits: AppliedLimits, needs: Limits) -> bool:

@@ -28,6 +28,7 @@ def outcome_of(facts: Facts, step: Step, recipe: Recipe) -> dict[str, Any]:
         "cpu_time_user_ms": round(ending.usage.cpu_user_ns / 1e6),
         "cpu_time_system_ms": round(ending.usage.cpu_system_ns / 1e6),
         "peak_memory_bytes": ending.usage.peak_memory_bytes,
+        "fuel_used": facts.report.fuel_used,
         "security_events": ending.security_events + breaches,
         "files": [File(path, media_type(path), content) for path, content in facts.collected.files.items()],
         "files_truncated": not facts.collected.complete,

@@ -37,7 +37,7 @@ class Payload(NamedTuple):
 
 class Planner:
     def __init__(self, settings: Settings, host_cores: float) -> None:
-        self.catalog = Catalog(settings.languages_dir)
+        self.catalog = Catalog(settings.languages_dir, settings.backend)
         self.unsuitable: set[JailSpec] = set()
         self._settings = settings
         self._host_cores = host_cores
@@ -65,10 +65,15 @@ class Planner:
     ) -> Iterator[Step]:
         """The ways to run the program, the quickest first. The last is cold, and always works."""
         stage, script, args = recipe.run, as_argument(payload.entry), request.args or []
+        variables = [f"{name}={value}" for name, value in (request.env or {}).items()]
+        argv = [*splice(recipe.run_argv, source=[script], built=build.words, env=variables), *args]
+        warm_argv = [script, *args]
+        if recipe.manifest.wasm:
+            # The variables are the guest's. The process around it is ours, and must not see an LD_PRELOAD.
+            request, warm_argv = replace(request, env=None), argv[1:]
         for spec in self._warm_specs(recipe, request, payload, repeatable=not live_stdin):
             if spec not in self.unsuitable:
-                yield _step(spec, [script, *args], {}, recipe, request, payload, build, live_stdin)
-        argv = [*splice(recipe.run_argv, source=[script], built=build.words), *args]
+                yield _step(spec, warm_argv, {}, recipe, request, payload, build, live_stdin)
         yield _step(stage.cold, argv, _env(recipe, request.env or {}), recipe, request, payload, build, live_stdin)
 
     def _warm_specs(self, recipe: Recipe, request: Request, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
@@ -90,6 +95,8 @@ class Planner:
         limits = limit_rules.resolve(
             asked, getattr(configured, preset), manifest.floors, configured.ceiling, self._host_cores
         )
+        if not manifest.wasm:
+            limits = limit_rules.without_fuel(limits, asked, name)
         # The compiler's limits are the operator's own, so the ceilings on requests do not bind them.
         build_limits = limit_rules.resolve(
             _NO_LIMITS, configured.compile, _NO_LIMITS, configured.compile, self._host_cores
@@ -139,6 +146,7 @@ def _step(
         programs=build.files,
         stdin=live_stdin or as_bytes(request.stdin or b""),
         collect=[*recipe.manifest.figures, *(request.collect or ())],
+        reports=bool(recipe.manifest.wasm),
     )
 
 

@@ -72,8 +72,11 @@ def make_recipe(
         manifest.strict.env if strict else {},
         on_exec=manifest.strict.on_exec if strict else "allow",
     )
+    if manifest.wasm:
+        run = run._replace(cold=replace(run.cold, channel=True))
     if manifest.warm and meets(limits, manifest.warm.needs):
         run = warmed(run, manifest.warm.fork, manifest.warm.ahead)
+        run = run._replace(warm=run.warm and replace(run.warm, get_ready=manifest.warm.get_ready))
     compiling = manifest.compile
     build = make_stage(manifest, installation, build_limits, compiling.env if compiling else {})
     build = warmed(build, manifest.warm.fork if manifest.warm else None, compiling.ahead if compiling else [])
@@ -99,6 +102,7 @@ def make_stage(
     heap_bytes = max(4 * MIB, int((limits.memory_bytes - manifest.runtime_bytes) * _HEAP_SHARE))
     words = installation.words | {
         "cpus": str(math.ceil(limits.cpu_cores)),
+        "fuel": str(limits.fuel or 0),
         "heap_mb": str(heap_bytes // MIB),
         "young_mb": str(min(max(1, heap_bytes // 24 // MIB), 16)),
         "stack_kb": str(min(heap_bytes * 2 // 3, _LARGEST_STACK) // KIB),

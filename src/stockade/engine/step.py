@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from msgspec import Struct
 
 from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Ending, Input, JailSpec
+from stockade.backends.wasm.report import NO_REPORT, Report, read_report
 from stockade.engine.admission import Slot
 from stockade.engine.output import Capture
 from stockade.engine.watchdog import Stop, Watchdog
@@ -28,6 +29,7 @@ class Step(Struct, frozen=True, kw_only=True):
     collect: Sequence[str] = ()
     most_files: int = MAX_FILES
     most_bytes: int | None = None  # of the collected files; by default the size of the disk
+    reports: bool = False  # a WebAssembly driver runs the program, and reports on the channel
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -41,6 +43,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     stderr_truncated: bool
     stderr_tail: bytes = b""  # its end, even if that is past the output limit
     collected: Collected = _NO_FILES
+    report: Report = NO_REPORT
 
     def complained(self, words: str) -> bool:
         return words.encode() in self.stderr or words.encode() in self.stderr_tail
@@ -67,6 +70,7 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         with watchdog:
             jail.start(step.argv, step.env, capture.add)
             ending = await jail.ended
+        report = read_report(jail.channel) if step.reports and jail.channel is not None else NO_REPORT
         most_bytes = step.most_bytes or step.limits.disk_bytes
         collected = await jail.collect(step.collect, step.most_files, most_bytes) if step.collect else _NO_FILES
     finally:
@@ -84,6 +88,7 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         stderr_truncated=capture.truncated(STDERR),
         stderr_tail=bytes(capture.stderr_tail),
         collected=collected,
+        report=report,
     )
 
 

@@ -22,3 +22,8 @@ def measure(cgroup: str | None, slots: int | None) -> Capacity:
     memory = min(memory, outer.memory_bytes or memory)
     # A tenth is left for the kernel, the caller and our own processes.
     return Capacity(slots or max(_LEAST_SLOTS, int(2 * cores)), cores, memory * 9 // 10)
+
+
+def cpu_features() -> str:
+    with open("/proc/cpuinfo") as described:
+        return next((line for line in described if line.startswith(("flags", "Features"))), "")

@@ -17,6 +17,7 @@ _MOST_CORES = 4096
 class Expected(NamedTuple):
     language: str
     limits: AppliedLimits
+    counts_fuel: bool
 
 
 class Forecast:
@@ -26,7 +27,7 @@ class Forecast:
 
     @functools.cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self._settings.languages_dir)
+        return Catalog(self._settings.languages_dir, self._settings.backend)
 
     def of(self, request: Request) -> Expected:
         """Raises `InvalidRequest` for an unknown language, or a limit above the server's ceiling."""
@@ -41,6 +42,7 @@ class Forecast:
     def _work_out(self, language: str, preset: Preset, asked: Limits) -> Expected:
         configured, manifest = self._settings.limits, self.catalog.find(language)
         defaults = getattr(configured, preset)
-        return Expected(
-            manifest.name, limit_rules.resolve(asked, defaults, manifest.floors, configured.ceiling, _MOST_CORES)
-        )
+        limits = limit_rules.resolve(asked, defaults, manifest.floors, configured.ceiling, _MOST_CORES)
+        if not manifest.wasm:
+            limits = limit_rules.without_fuel(limits, asked, manifest.name)
+        return Expected(manifest.name, limits, bool(manifest.wasm))

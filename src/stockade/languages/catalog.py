@@ -10,10 +10,11 @@ _SHIPPED = os.path.join(os.path.dirname(__file__), "manifests")
 
 
 class Catalog:
-    def __init__(self, operators_folder: str | None) -> None:
+    def __init__(self, operators_folder: str | None, backend: str = "native") -> None:
         self.manifests: dict[str, Manifest] = {}
         self.folders: dict[str, str] = {}
-        for folder in filter(None, (_SHIPPED, operators_folder)):
+        shipped = (_SHIPPED, f"{_SHIPPED}/wasm") if backend == "wasm" else (_SHIPPED,)
+        for folder in filter(None, (*shipped, operators_folder)):
             if not os.path.isdir(folder):
                 raise InvalidSettings(f"languages_dir {folder} is not a folder")
             for file in sorted(os.listdir(folder)):
@@ -21,6 +22,8 @@ class Catalog:
                     path = os.path.join(folder, file)
                     manifest = parse(read_toml(path), Manifest, path)
                     self.manifests[manifest.name], self.folders[manifest.name] = manifest, folder
+        if backend == "wasm":
+            self.manifests = {name: manifest for name, manifest in self.manifests.items() if manifest.wasm}
         aliases = {alias.lower(): manifest for manifest in self.manifests.values() for alias in manifest.aliases}
         self._by_name = aliases | self.manifests
 

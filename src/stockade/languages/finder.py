@@ -1,6 +1,7 @@
 """Finds a tool where people install it, on the host or in `ROOTFS_DIR`."""
 
 import glob
+import importlib.util
 import os
 import re
 import shutil
@@ -36,6 +37,20 @@ def find_tool(name: str, manifest: Manifest, settings: Settings) -> str:
         raise InvalidRequest(f"{manifest.name} cannot run: {chosen} is not a program (setting: toolchains.{name})")
     where = f"in ROOTFS_DIR {settings.rootfs_dir}" if settings.rootfs_dir else "on this host"
     raise InvalidRequest(f"{manifest.name} cannot run: {name} is not {where}. Install it: {tool.install}")
+
+
+def find_modules(manifest: Manifest) -> list[str]:
+    """The folders of the packages that a WebAssembly language borrows from Stockade's own environment."""
+    folders = []
+    for name in manifest.wasm.modules if manifest.wasm else ():
+        spec = importlib.util.find_spec(name)
+        if not (spec and spec.origin):
+            raise InvalidRequest(
+                f"{manifest.name} cannot run: {name} is missing. Install it: pip install 'stockade[wasm]'"
+            )
+        folder = os.path.dirname(spec.origin)
+        folders += [folder, *glob.glob(f"{glob.escape(folder)}-*.dist-info")]
+    return folders
 
 
 def version_order(text: str) -> list[int]:

@@ -20,6 +20,7 @@ class Tool(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fork: str | None = None
     preload: list[str] = []
+    get_ready: str | None = None
     heavy: list[str] = []
     ahead: list[str] = []
     needs: Limits = Limits()
@@ -29,8 +30,12 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Compile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+<<<<<<< HEAD
     command: Argv
     takes_args: bool = False
+=======
+    command: list[str] = []
+>>>>>>> c6f8d2b (Run WebAssembly on wasmtime)
     ahead: list[str] = []
     env: dict[str, str] = {}
     also_reads: list[str] = []
@@ -55,6 +60,11 @@ class Packages(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     add: Argv
     remove: Argv
     list: Argv
+
+
+class Wasm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    modules: list[str]
+    needs_jail: bool = True
 
 
 class SelfTest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -86,6 +96,7 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     warm: Warm | None = None
     strict: Strict = Strict()
     packages: Packages | None = None
+    wasm: Wasm | None = None
     self_test: SelfTest
 
     def is_source(self, path: str) -> bool:

@@ -12,7 +12,7 @@ from stockade.settings import Settings
 
 
 def manage(action: Literal["add", "remove", "list"], language: str, names: list[str], settings: Settings) -> None:
-    catalog = Catalog(settings.languages_dir)
+    catalog = Catalog(settings.languages_dir, settings.backend)
     manifest = catalog.find(language)
     if not manifest.packages:
         with_packages = ", ".join(name for name, other in catalog.manifests.items() if other.packages)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 from stockade.backends.protocol import Toolchain
-from stockade.languages.finder import SYSTEM_PATH, find_tool, packages_folder
+from stockade.host.capacity import cpu_features
+from stockade.languages.finder import SYSTEM_PATH, find_modules, find_tool, packages_folder
 from stockade.languages.manifest import Manifest
 from stockade.model.errors import InvalidSettings
 from stockade.settings import Settings
@@ -57,10 +58,15 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
             links |= {words[name]: program, f"{OURS}/venv/bin/python": "python3"}
     if not settings.rootfs_dir:
         shown |= {path: path for pattern in manifest.show for path in glob.glob(pattern)}
+    modules = find_modules(manifest)
+    shown |= {f"{OURS}/modules/{os.path.basename(folder)}": os.path.realpath(folder) for folder in modules}
     packages = _packages(manifest, settings)
     # The linker's cache is rewritten whenever a system library is.
     tools = [(settings.rootfs_dir or "") + path for path in (*programs.values(), "/etc/ld.so.cache")]
-    stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, _state(tools)])).hexdigest()[:24]
+    tools += [folder for folder in modules if folder.endswith(".dist-info")]
+    # wasmtime's machine code uses all that this CPU has, and the data folder may move to another.
+    cpu = cpu_features() if manifest.wasm else ""
+    stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, _state(tools), cpu])).hexdigest()[:24]
     prepared = _prepared_folder(manifest, stamp, settings)
     watched = (
         *tools,
@@ -77,6 +83,7 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
         probed_sockets=manifest.probed_sockets,
         hide_affinity=manifest.hide_affinity,
         stamp=stamp + _state(watched),
+        needs_jail=not manifest.wasm or manifest.wasm.needs_jail,
     )
     path = ":".join(dict.fromkeys([*map(os.path.dirname, words.values()), *SYSTEM_PATH]))
     has_packages = bool(packages or settings.rootfs_dir)

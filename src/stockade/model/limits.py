@@ -22,6 +22,7 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     open_files: Annotated[int, Meta(ge=8)] | None = None
     disk_bytes: Annotated[int, Meta(ge=4 * KIB)] | None = None
     output_bytes: Annotated[int, Meta(ge=1)] | None = None
+    fuel: Annotated[int, Meta(ge=1, le=10**18)] | None = None  # WebAssembly only; about one for each instruction
 
 
 class AppliedLimits(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -35,3 +36,4 @@ class AppliedLimits(Struct, frozen=True, kw_only=True, cache_hash=True):
     open_files: int
     disk_bytes: int
     output_bytes: int
+    fuel: int | None = None

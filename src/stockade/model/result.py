@@ -75,6 +75,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     cpu_time_user_ms: int = 0
     cpu_time_system_ms: int = 0
     peak_memory_bytes: int = 0
+    fuel_used: int | None = None
     security_events: list[SecurityEvent] = []
     compile: Compilation | None = None
     files: list[File] = []

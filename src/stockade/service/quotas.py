@@ -1,6 +1,7 @@
 """Holds a tenant's requests to its ceilings and policy, and its runs to its share."""
 
 import asyncio
+import math
 import weakref
 from typing import Any
 
@@ -44,7 +45,9 @@ class Quotas:
             for name, most in ceiling.items():
                 if asked.get(name, 0) > most:
                     raise InvalidRequest(f"{name} {asked[name]} is above tenant {request.tenant!r}'s ceiling of {most}")
-            derived = asdict(self.forecast.of(request).limits)
+            expected = self.forecast.of(request)
+            derived = asdict(expected.limits)
+            derived["fuel"] = derived["fuel"] or (math.inf if expected.counts_fuel else 0)
             capped = {name: most for name, most in ceiling.items() if derived[name] > most}
             request = replace(request, limits=Limits(**asked, **capped))
         return replace(request, policy="strict") if quota.policy == "strict" else request

@@ -11,6 +11,7 @@ import socket
 import msgspec
 import uvloop
 
+from stockade.backends.protocol import Backend
 from stockade.engine.engine import Engine
 from stockade.host import capacity, leaf
 from stockade.host.runtime_dir import open_runtime_dir
@@ -63,11 +64,19 @@ class Supervisor:
     def _open_engine(self) -> Engine:
         """Tried on each call until it works, so that each caller is told what the host lacks."""
         if not self._engine:
-            from stockade.backends.native.backend import NativeBackend
-
             settings = self._settings
             runtime_dir = open_runtime_dir(settings.runtime_dir)
             room = capacity.measure(settings.cgroup, settings.slots)
-            self._engine = Engine(settings, lambda: NativeBackend(settings, runtime_dir), room, runtime_dir)
+            self._engine = Engine(settings, lambda: _open_backend(settings, runtime_dir), room, runtime_dir)
             gc.freeze()
         return self._engine
+
+
+def _open_backend(settings: Settings, runtime_dir: str) -> Backend:
+    if settings.backend == "wasm":
+        from stockade.backends.wasm.backend import WasmBackend
+
+        return WasmBackend(settings, runtime_dir)
+    from stockade.backends.native.backend import NativeBackend
+
+    return NativeBackend(settings, runtime_dir)

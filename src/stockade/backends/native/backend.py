@@ -29,6 +29,8 @@ _REFUSED_BY_HOST = ("[Errno 1] ", "[Errno 13] ", "[Errno 28] unshare", "[Errno 3
 
 
 class NativeBackend:
+    name = "native"
+
     def __init__(self, settings: Settings, runtime_dir: str) -> None:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
@@ -173,6 +175,7 @@ def _plan_fields(spec: JailSpec) -> dict[str, object]:
         ),
         "exec_key": exec_key,
         "streams": 3 + spec.channel,
+        "get_ready": spec.get_ready,
         "ahead_argv": list(ahead.argv),
         "ahead_env": dict(ahead.env),
     }

@@ -57,7 +57,7 @@ class NativeJail:
                 self._adopt()
             raise
         self._adopt()
-        if self.plan.ahead_argv:
+        if self.plan.ahead_argv or self.plan.get_ready:
             await readable(self._control.fileno())
             answer, _ = self._receive()
             if answer != messages.READY:

@@ -99,12 +99,15 @@ def _binds(node: ast.AST) -> str | None:
     return getattr(node, "name", None) or (node.arg if isinstance(node, ast.arg) else None)
 
 
-def main(paths: list[str]) -> None:
-    for path in paths:
+def main(arguments: list[str]) -> None:
+    must_parse = arguments[0] == "--must-parse"
+    for path in arguments[must_parse:]:
         with open(path, "rb") as file:
             try:
                 tree = ast.parse(file.read())
-            except (SyntaxError, ValueError):
+            except (SyntaxError, ValueError) as error:
+                if must_parse:
+                    sys.exit(f"{path}: the strict policy cannot check this: {error}")
                 continue  # it cannot run either, and the interpreter will say why
         for node, rule, detail in Checker(tree).breaches():
             print(f"{rule}: {detail} (line {node.lineno} of {path!r})")  # type: ignore[attr-defined]

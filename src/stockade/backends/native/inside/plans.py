@@ -47,5 +47,6 @@ class JailPlan(Plan):
     streams: int
     cgroup_v2: bool
     rehearse: bool  # worth it only if no request is waiting for the jail
+    get_ready: str | None
     ahead_argv: list[str]
     ahead_env: dict[str, str]

@@ -125,6 +125,9 @@ def be_jail(
         lockdown.apply_rlimits(plan.rlimits)
         if plan.ahead_argv:
             execute(plan.ahead_argv, plan.ahead_env, plan.exec_key)
+        if plan.get_ready:
+            __import__(plan.get_ready).get_ready()
+            os.write(control_fd, messages.READY)
         argv, env = wait_for_start(control_fd)
         if not python:
             os.set_inheritable(control_fd, False)
