@@ -30,12 +30,8 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Compile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-<<<<<<< HEAD
-    command: Argv
     takes_args: bool = False
-=======
     command: list[str] = []
->>>>>>> c6f8d2b (Run WebAssembly on wasmtime)
     ahead: list[str] = []
     env: dict[str, str] = {}
     also_reads: list[str] = []
