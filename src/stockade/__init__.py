@@ -26,13 +26,17 @@ if TYPE_CHECKING:
     from stockade.model.request import Request
     from stockade.model.result import Compilation, File, Result, SecurityEvent, Status
     from stockade.model.runner import Runner
+    from stockade.model.session import AsyncSession, CallResult, Session
+    from stockade.model.stream import Stream
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AsyncClient",
     "AsyncSandbox",
+    "AsyncSession",
     "Busy",
+    "CallResult",
     "Client",
     "Compilation",
     "File",
@@ -50,8 +54,10 @@ __all__ = [
     "Runner",
     "Sandbox",
     "SecurityEvent",
+    "Session",
     "Status",
     "StockadeError",
+    "Stream",
     "Unauthorized",
     "Unavailable",
     "run",
@@ -67,6 +73,8 @@ _MODULES = (
     "model.runner",
     "model.program",
     "model.job",
+    "model.session",
+    "model.stream",
     "library.sandbox",
     "library.async_sandbox",
 )

@@ -44,6 +44,15 @@ class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
         disk_bytes=64 * MIB,
         output_bytes=10 * MIB,
     )
+    interactive: Limits = Limits(
+        wall_time_ms=60_000,
+        memory_bytes=1 * GIB,
+        cpu_cores=1,
+        pids=128,
+        open_files=1_024,
+        disk_bytes=256 * MIB,
+        output_bytes=1 * MIB,
+    )
     compile: Limits = Limits(
         wall_time_ms=30_000,
         cpu_time_ms=20_000,
@@ -73,6 +82,7 @@ class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     concurrent_runs: Annotated[int, Meta(ge=1)] | None = None
     cpu_seconds_per_day: Annotated[float, Meta(gt=0, le=1e12)] | None = None
     queued_jobs: Annotated[int, Meta(ge=0)] | None = None
+    sessions: Annotated[int, Meta(ge=0)] | None = None
     ceiling: Limits | None = None
     policy: Literal["default", "strict"] | None = None
 
@@ -91,6 +101,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     languages_dir: Path | None = None
     toolchains: dict[str, Path] = {}
     packages: dict[str, Path] = {}
+    session_data: dict[Annotated[str, Meta(pattern=r"^\w[\w.-]*$(?!\n)")], Path] = {}
+    session_idle_s: Annotated[float, Meta(gt=0, le=1e9)] = 900
     compile_cache_bytes: Annotated[int, Meta(ge=0)] = 1 * GIB
     data_dir: Path | None = None
     runtime_dir: Path | None = None
@@ -104,7 +116,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     allowed_origins: list[str] = []
     postgres_url: str | None = None
     redis_url: str | None = None
-    quota: Quota = Quota(queued_jobs=100_000)
+    quota: Quota = Quota(queued_jobs=100_000, sessions=256)
     tenants: dict[str, Quota] = {}
     audit_code: bool = False
     audit_output: bool = False
@@ -222,6 +234,6 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         if name.endswith("_dir")
         if (path := getattr(settings, name))
     }
-    for table in ("toolchains", "packages"):
+    for table in ("toolchains", "packages", "session_data"):
         folders[table] = {name: absolute(path) for name, path in getattr(settings, table).items()}
     return msgspec.structs.replace(settings, **folders)

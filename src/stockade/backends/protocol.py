@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from stockade.model.result import SecurityEvent
+from stockade.model.session import Listing
 
 WORKSPACE = "/workspace"
 STDOUT, STDERR = 1, 2
@@ -60,6 +61,7 @@ class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
     channel: bool = False  # the program gets a stream socket as descriptor 3
     get_ready: str | None = None  # a preloaded module whose `get_ready()` a forked jail calls before it waits
     freezable: bool = False
+    soft_network: bool = False  # a network call fails and is noted, and the jail lives on
     costly: bool = False  # it takes much memory while it waits, and so is not kept waiting for long
     once: bool = False  # no other like it is expected, so nothing is kept waiting
 
@@ -136,11 +138,34 @@ class Jail(Protocol):
     def runnable_threads(self, enough: int) -> int:
         """How many threads want a CPU at this instant. The count stops at `enough`."""
 
-    def freeze(self, frozen: bool) -> None: ...
+    def freeze(self, frozen: bool) -> None:
+        """Freezing also hands over the output that has been written."""
+
+    def signal(self, number: int) -> bool:
+        """Signal the program's process group. False if the program has ended, or cannot be signalled."""
 
     def kill(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class SessionJail(Jail, Protocol):
+    """A jail that can hold a session. A backend whose jails lack these has no sessions."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    def memory_bytes(self) -> int:
+        """What it uses now."""
+
+    def take_refusals(self) -> list[SecurityEvent]:
+        """The network calls that have failed since this was last asked."""
+
+    def upload(self, path: str, content: bytes) -> None:
+        """Write or replace a file while it is frozen, following no link."""
+
+    async def listing(self, most_files: int) -> Listing: ...
 
 
 class Backend(Protocol):

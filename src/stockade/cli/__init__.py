@@ -12,6 +12,7 @@ COMMANDS = {
     "run": "run a program in a jail",
     "serve": "start the HTTP service",
     "worker": "take runs from Redis, for the service",
+    "mcp": "let an agent run code, over the Model Context Protocol",
     "keys": "create, list and revoke the service's keys",
     "audit": "list, export, verify and archive the service's audit trail",
     "languages": "list the languages, and say which can run here",

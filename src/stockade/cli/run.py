@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from collections.abc import Iterable
 from typing import get_args
 
 import msgspec
@@ -12,6 +13,7 @@ from stockade.cli.program import read_program, write_files
 from stockade.cli.setup import add_url_flag, open_runner
 from stockade.cli.units import add_limit_flags, limits_from
 from stockade.model.documents import ResultDocument
+from stockade.model.events import Output
 from stockade.model.limits import Preset
 from stockade.model.request import Policy
 from stockade.model.result import Result, Status
@@ -38,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--policy", choices=get_args(Policy))
     parser.add_argument("--preset", choices=get_args(Preset))
     parser.add_argument("-e", "--env", action="append", default=[], type=_variable, metavar="NAME=VALUE")
+    parser.add_argument("-u", "--unbuffered", action="store_true", help="as at a terminal, let no output wait")
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     parser.add_argument("--base64", action="store_true", help="with --json, give the output as base64")
     parser.set_defaults(args=[])
@@ -47,17 +50,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     program = read_program(options.file, options.language, options.entry, load_settings())
+    request = program | {
+        "collect": options.collect,
+        "policy": options.policy,
+        "stdin": sys.stdin.buffer if options.file != "-" and sys.stdin else b"",
+        "args": options.args,
+        "env": dict(options.env),
+        "preset": options.preset,
+        "limits": limits_from(options),
+    }
+    unbuffered = options.unbuffered or sys.stdout.isatty()
     with open_runner(options.url, waiting_jails=0) as box:
-        result = box.run(
-            **program,
-            collect=options.collect,
-            policy=options.policy,
-            stdin=sys.stdin.buffer if options.file != "-" and sys.stdin else None,
-            args=options.args,
-            env=dict(options.env),
-            preset=options.preset,
-            limits=limits_from(options),
-        )
+        # A server may have only workers, which do not stream, so it is asked to only when that matters.
+        if options.json or (options.url and not unbuffered):
+            result = box.run(**request)
+            if not options.json:
+                _pass_on([Output("stdout", result.stdout_bytes), Output("stderr", result.stderr_bytes)])
+        else:
+            with box.stream(**request, unbuffered=unbuffered) as stream:
+                _pass_on(stream)
+                result = stream.result()
         if options.json:
             document = ResultDocument.of(result, "base64" if options.base64 else "text")
             sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
@@ -75,12 +87,16 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _pass_on(outputs: Iterable[Output]) -> None:
+    for output in outputs:
+        target = getattr(sys, output.stream).buffer
+        target.write(output.data)
+        target.flush()
+
+
 def _show(result: Result) -> None:
     if result.compile and result.status is Status.COMPILE_ERROR:
         sys.stderr.write(result.compile.stdout + result.compile.stderr)
-    sys.stdout.buffer.write(result.stdout_bytes)
-    sys.stdout.flush()
-    sys.stderr.buffer.write(result.stderr_bytes)
     for stream, truncated in (("stdout", result.stdout_truncated), ("stderr", result.stderr_truncated)):
         if truncated:
             print(f"stockade: {stream} was cut short. Keep more with --output", file=sys.stderr)

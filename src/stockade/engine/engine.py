@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,9 +13,11 @@ from stockade.backends.protocol import Backend, JailFailed, Unsuitable
 from stockade.engine.admission import Admission
 from stockade.engine.build_cache import Build, BuildCache
 from stockade.engine.builder import NOTHING_TO_BUILD, Builder
+from stockade.engine.live import Live
 from stockade.engine.outcome import outcome_of
 from stockade.engine.planner import Payload, Planner, payload_of
 from stockade.engine.recipe import Recipe
+from stockade.engine.sessions import Sessions
 from stockade.engine.step import Facts, Step
 from stockade.engine.turn import Turn
 from stockade.host.capacity import Capacity
@@ -40,12 +42,11 @@ class Engine:
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)
         self.tally = self._admission.tally
+        self.sessions = Sessions(self._planner, self._backend, self._admission, capacity.memory_bytes, settings.backend)
         self._versions: dict[str, str] = {}
         self._warm = False
 
-    async def run(
-        self, request: Request, wait_s: float | None = None, live_stdin: AsyncIterator[bytes] | None = None
-    ) -> Result:
+    async def run(self, request: Request, wait_s: float | None = None, live: Live | None = None) -> Result:
         """Cancelling this stops the run."""
         manifest = self._planner.catalog.find(request.language)
         turn = Turn(self._admission, self._backend, request.tenant, wait_s)
@@ -56,9 +57,9 @@ class Engine:
                 return self._result(
                     request, recipe, build, status=build.status, reason=build.reason, security_events=events
                 )
-            step, facts = await self._first_that_works(
-                self._planner.steps(recipe, request, payload, build, live_stdin), turn
-            )
+            if live:
+                live.compile = build.report
+            step, facts = await self._first_that_works(self._planner.steps(recipe, request, payload, build, live), turn)
             return self._result(request, recipe, build, **outcome_of(facts, step, recipe))
         except (JailFailed, OSError) as error:
             _log.warning("a jail failed: %s", error)
@@ -78,6 +79,7 @@ class Engine:
         return await asyncio.gather(*map(self._describe, self._planner.catalog.manifests.values()))
 
     async def close(self) -> None:
+        self.sessions.close()
         await self._backend.close()
         self._admission.close()
 

@@ -1,9 +1,10 @@
 """Finds the recipe for a request, and makes the step that runs its program: warm where it can be, else cold."""
 
 import functools
+import os
 import re
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from stockade.backends.protocol import Forked, JailSpec
 from stockade.engine import limits as limit_rules
 from stockade.engine.build_cache import BUILD_FOLDER, Build
+from stockade.engine.live import Live
 from stockade.engine.recipe import Recipe, make_recipe
 from stockade.engine.step import Step
 from stockade.languages.catalog import Catalog
@@ -19,7 +21,7 @@ from stockade.languages.manifest import Manifest
 from stockade.languages.placeholders import splice
 from stockade.languages.source import source_text
 from stockade.languages.toolchain import Installation, locate
-from stockade.model.errors import InvalidRequest
+from stockade.model.errors import InvalidRequest, InvalidSettings
 from stockade.model.limits import KIB, MIB, Limits, Preset
 from stockade.model.request import Request, as_bytes
 from stockade.settings import Settings
@@ -61,7 +63,7 @@ class Planner:
         return _with_compile_args(recipe, request.compile_args) if request.compile_args else recipe
 
     def steps(
-        self, recipe: Recipe, request: Request, payload: Payload, build: Build, live_stdin: AsyncIterator[bytes] | None
+        self, recipe: Recipe, request: Request, payload: Payload, build: Build, live: Live | None
     ) -> Iterator[Step]:
         """The ways to run the program, the quickest first. The last is cold, and always works."""
         stage, script, args = recipe.run, as_argument(payload.entry), request.args or []
@@ -71,10 +73,19 @@ class Planner:
         if recipe.manifest.wasm:
             # The variables are the guest's. The process around it is ours, and must not see an LD_PRELOAD.
             request, warm_argv = replace(request, env=None), argv[1:]
-        for spec in self._warm_specs(recipe, request, payload, repeatable=not live_stdin):
+        for spec in self._warm_specs(recipe, request, payload, repeatable=not live):
             if spec not in self.unsuitable:
-                yield _step(spec, warm_argv, {}, recipe, request, payload, build, live_stdin)
-        yield _step(stage.cold, argv, _env(recipe, request.env or {}), recipe, request, payload, build, live_stdin)
+                yield _step(spec, warm_argv, {}, recipe, request, payload, build, live)
+        yield _step(stage.cold, argv, _env(recipe, request.env or {}), recipe, request, payload, build, live)
+
+    def with_data(self, spec: JailSpec) -> JailSpec:
+        """With the operator's data folders, read-only below /data."""
+        shown = dict(spec.toolchain.paths)
+        for name, folder in self._settings.session_data.items():
+            if not os.path.isdir(folder):
+                raise InvalidSettings(f"{folder} is not a folder (setting: session_data.{name})")
+            shown[f"/data/{name}"] = os.path.realpath(folder)
+        return replace(spec, toolchain=replace(spec.toolchain, paths=tuple(shown.items())))
 
     def _warm_specs(self, recipe: Recipe, request: Request, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
         spec, warm = recipe.run.warm, recipe.manifest.warm
@@ -106,13 +117,19 @@ class Planner:
             if version_order(version) >= version_order(since):
                 flags = [*manifest.strict.flags, *manifest.strict.flags_since[since]]
         installation = self._installations[name]
-        return make_recipe(
+        recipe = make_recipe(
             manifest,
             installation,
             limits,
             build_limits,
             flags if strict else None,
             self._settings.warm and installation.can_warm,
+        )
+        if preset != "interactive":
+            return recipe
+        run = recipe.run
+        return recipe._replace(
+            run=run._replace(cold=self.with_data(run.cold), warm=run.warm and self.with_data(run.warm))
         )
 
 
@@ -132,11 +149,16 @@ def _step(
     request: Request,
     payload: Payload,
     build: Build,
-    live_stdin: AsyncIterator[bytes] | None,
+    live: Live | None,
 ) -> Step:
     if build.files:
         # What the compiler made does not come out of the program's disk. Rounded, so that jails can wait for it.
         spec = replace(spec, disk_bytes=spec.disk_bytes + (sum(map(len, build.files.values())) // MIB + 2) * MIB)
+    if live and live.unbuffered and (more := recipe.manifest.unbuffered_env):
+        if spec.warm:
+            spec = replace(spec, warm=replace(spec.warm, env=(*spec.warm.env, *more.items())))
+        else:
+            env = more | env
     return Step(
         spec=spec,
         limits=recipe.run.limits,
@@ -144,7 +166,9 @@ def _step(
         env=env,
         files=payload.files,
         programs=build.files,
-        stdin=live_stdin or as_bytes(request.stdin or b""),
+        stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
+        live=live,
+        flush_signal=recipe.manifest.flush_signal,
         collect=[*recipe.manifest.figures, *(request.collect or ())],
         reports=bool(recipe.manifest.wasm),
     )
@@ -171,7 +195,7 @@ def payload_of(request: Request, manifest: Manifest) -> Payload:
 
 def as_argument(path: str) -> str:
     """So that no tool takes a file's name for an option."""
-    return path if path[0].isalnum() else f"./{path}"
+    return path if path[0].isalnum() or path[0] == "/" else f"./{path}"
 
 
 def _heavy(manifest: Manifest, files: Mapping[str, bytes]) -> tuple[str, ...]:

@@ -1,21 +1,25 @@
 """Runs one command in one fresh jail, and reports the facts."""
 
 import asyncio
+import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Ending, Input, JailSpec
+from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Ending, Input, Jail, JailSpec
 from stockade.backends.wasm.report import NO_REPORT, Report, read_report
 from stockade.engine.admission import Slot
+from stockade.engine.live import Live
 from stockade.engine.output import Capture
-from stockade.engine.watchdog import Stop, Watchdog
+from stockade.engine.watchdog import Grace, Stop, Watchdog
 from stockade.host.tally import TALLY
 from stockade.model.limits import AppliedLimits
 from stockade.model.request import MAX_FILES
 
 _NO_FILES = Collected({}, True)
+_FLUSH_S = 0.015
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -30,6 +34,8 @@ class Step(Struct, frozen=True, kw_only=True):
     most_files: int = MAX_FILES
     most_bytes: int | None = None  # of the collected files; by default the size of the disk
     reports: bool = False  # a WebAssembly driver runs the program, and reports on the channel
+    live: Live | None = None
+    flush_signal: int | None = None  # makes the runtime write out what it has buffered, and die
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -65,10 +71,14 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
             jail.stdin.close()
         else:
             feeding = asyncio.create_task(_feed(jail.stdin, step.stdin))
-        watchdog = Watchdog(jail, step.limits, slot)
-        capture = Capture(step.limits.output_bytes, on_flood=lambda: watchdog.halt(Stop.OUTPUT))
+        watchdog = Watchdog(jail, step.limits, slot, _time_to_flush(jail, step.flush_signal))
+        capture = Capture(
+            step.limits.output_bytes, lambda: watchdog.halt(Stop.OUTPUT), step.live.output if step.live else None
+        )
         with watchdog:
             jail.start(step.argv, step.env, capture.add)
+            if step.live:
+                step.live.started(jail)
             ending = await jail.ended
         report = read_report(jail.channel) if step.reports and jail.channel is not None else NO_REPORT
         most_bytes = step.most_bytes or step.limits.disk_bytes
@@ -77,8 +87,13 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         if feeding:
             feeding.cancel()
         jail.close()
+    return facts_of(ending, watchdog, capture, collected)
+
+
+def facts_of(ending: Ending, watchdog: Watchdog, capture: Capture, collected: Collected) -> Facts:
+    """A program that was warned counts as killed, however it used its grace."""
     return Facts(
-        ending=ending,
+        ending=replace(ending, exit_code=None, signal=signal.SIGKILL) if watchdog.warned else ending,
         stop=watchdog.stop,
         flooded=capture.flooded,
         wall_s=watchdog.wall_s,
@@ -90,6 +105,10 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         collected=collected,
         report=report,
     )
+
+
+def _time_to_flush(jail: Jail, number: int | None) -> Grace | None:
+    return Grace(lambda: jail.signal(number), _FLUSH_S) if number else None
 
 
 async def _feed(stdin: Input, pieces: AsyncIterator[bytes]) -> None:

@@ -3,9 +3,11 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from enum import Enum, auto
+from typing import NamedTuple
 
-from stockade.backends.protocol import Jail
+from stockade.backends.protocol import Jail, Usage
 from stockade.engine.admission import Slot
 from stockade.model.limits import AppliedLimits
 
@@ -15,6 +17,8 @@ _IDLE_CORES = 0.02
 _SURE_TICKS = 3
 # A run is given up, as our fault, once it has waited this long and ten times its wall time.
 _LONGEST_WAIT_S = 10
+# How long a busy host may stretch a grace.
+_GRACE_SLACK_S = 2
 
 
 class Stop(Enum):
@@ -23,6 +27,13 @@ class Stop(Enum):
     OUTPUT = auto()
     MEMORY = auto()
     OVERLOAD = auto()
+
+
+class Grace(NamedTuple):
+    """A warning before the kill. The verdict is settled by then, whatever the program does with the time."""
+
+    warn: Callable[[], bool]  # says whether the warning was delivered
+    seconds: float
 
 
 class WaitMeter:
@@ -49,8 +60,13 @@ class WaitMeter:
 class Watchdog:
     """Runs from entering the `with` block to leaving it. Time spent waiting for a busy host is not charged."""
 
-    def __init__(self, jail: Jail, limits: AppliedLimits, slot: Slot) -> None:
+    def __init__(
+        self, jail: Jail, limits: AppliedLimits, slot: Slot, grace: Grace | None = None, cpu_before_s: float = 0
+    ) -> None:
         self.stop: Stop | None = None
+        self.warned = False
+        self._grace = grace
+        self._cpu_before_s = cpu_before_s
         self.wall_s = 0.0
         self._jail = jail
         self._limits = limits
@@ -73,7 +89,28 @@ class Watchdog:
         if not self.stop:
             self.stop = why
             self.wall_s = self._charged_s(time.monotonic())
+            if self._grace and why not in (Stop.MEMORY, Stop.OVERLOAD) and self._grace.warn():
+                self.warned = True
+                self._timer.cancel()
+                self._cpu_s = self._spent_s(self._jail.usage())
+                deadline = time.monotonic() + self._grace.seconds + _GRACE_SLACK_S
+                self._timer = self._loop.call_later(_TICK_S, self._tick_grace, self._grace.seconds, deadline)
+            else:
+                self._jail.kill()
+
+    def _tick_grace(self, left_s: float, deadline: float) -> None:
+        """Running and sleeping use the grace up. Waiting for the CPU does not."""
+        if self._jail.ended.done():
+            return
+        before_s, self._cpu_s = self._cpu_s, self._spent_s(self._jail.usage())
+        left_s -= self._cpu_s - before_s if self._jail.runnable_threads(1) else _TICK_S
+        if left_s <= 0 or time.monotonic() > deadline:
             self._jail.kill()
+        else:
+            self._timer = self._loop.call_later(_TICK_S, self._tick_grace, left_s, deadline)
+
+    def _spent_s(self, usage: Usage) -> float:
+        return (usage.cpu_user_ns + usage.cpu_system_ns) / 1e9 - self._cpu_before_s
 
     def _charged_s(self, now: float) -> float:
         return now - self._started - self._meter.waited_s
@@ -82,7 +119,7 @@ class Watchdog:
         if self.stop or self._jail.ended.done():
             return
         limits, usage, now = self._limits, self._jail.usage(), time.monotonic()
-        cpu_s = (usage.cpu_user_ns + usage.cpu_system_ns) / 1e9
+        cpu_s = self._spent_s(usage)
         elapsed_s, spent_s = now - self._last_tick, cpu_s - self._cpu_s
         self._last_tick, self._cpu_s = now, cpu_s
         wanted_cores = min(limits.cpu_cores, self._jail.runnable_threads(math.ceil(limits.cpu_cores)))

@@ -78,8 +78,11 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Argv
     env: dict[str, str] = {}
     search_paths: list[str] = []
+    unbuffered_env: dict[str, str] = {}
+    flush_signal: Annotated[int, Meta(ge=1, le=64)] | None = None
     show: list[str] = []
     drivers: list[str] = []
+    session: str | None = None
     figures: list[str] = []
     probed_sockets: tuple[str, ...] = ("AF_NETLINK",)
     hide_affinity: bool = False

@@ -8,13 +8,15 @@ from typing import Any, Self, TypeVar
 import httpx
 from msgspec.structs import replace
 
-from stockade.library import remote
+from stockade.library import remote, remote_session
+from stockade.library.remote_stream import AsyncRemoteStream, Dialing
 from stockade.model.job import Job
 from stockade.model.language import LanguageInfo
 from stockade.model.program import AsyncProgram
 from stockade.model.request import Content, Request
 from stockade.model.result import Result
 from stockade.model.runner import RequestLike, to_request
+from stockade.model.session import AsyncSession, Opening, Operation, session_request
 
 T = TypeVar("T")
 
@@ -34,6 +36,25 @@ class AsyncClient:
 
     async def run(self, code: Content | Request, language: str | None = None, **options: Any) -> Result:
         return (await self._call(remote.execute(code, language, options))).to_result()
+
+    def stream(
+        self, code: Content | Request, language: str | None = None, *, unbuffered: bool = True, **options: Any
+    ) -> AsyncRemoteStream:
+        request = to_request(code, language, **options)
+        return AsyncRemoteStream(Dialing(self._http, request, unbuffered, self._patience_s))
+
+    def session(self, language: str = "python", **options: Any) -> Opening:
+        return Opening(self.open_session(session_request(language, **options)))
+
+    async def open_session(self, request: Request) -> AsyncSession:
+        info = await self._call(remote_session.opening(request))
+
+        async def perform(operation: Operation) -> Any:
+            call = remote_session.call_for(info.id, operation)
+            with remote_session.tolerating(operation):
+                return remote_session.answer_of(call, (await self._send(call)).content)
+
+        return AsyncSession(info, perform)
 
     async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         return [result async for result in self.imap(requests, **options)]

@@ -24,15 +24,16 @@ class AsyncLine(asyncio.Protocol):
     def usable(self) -> bool:
         return not self._transport.is_closing() and self._pid == os.getpid()
 
-    def call(self, call: wire.Call) -> tuple[int, asyncio.Future[bytearray]]:
+    async def exchange(self, call: wire.Call) -> bytearray:
         number = next(self._numbers)
         self._transport.write(wire.pack_call(number, call))
         reply = self._waiting[number] = self.loop.create_future()
-        return number, reply
-
-    def cancel(self, number: int) -> None:
-        if self._waiting.pop(number, None) and self.usable:
-            self._transport.write(wire.pack(number, wire.Cancel()))
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            if self._waiting.pop(number, None) and self.usable:
+                self._transport.write(wire.pack(number, wire.Cancel()))
+            raise
 
     def close(self) -> None:
         self._transport.close()

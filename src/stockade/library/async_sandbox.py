@@ -10,14 +10,17 @@ from msgspec.structs import replace
 
 from stockade.host.tally import Tally
 from stockade.library.async_line import AsyncLine
+from stockade.library.async_stream import AsyncStream
 from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
+from stockade.library.session_line import open_session
 from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
 from stockade.model.program import AsyncProgram
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, to_request
+from stockade.model.session import AsyncSession, Opening, session_request
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
 from stockade.supervisor.process import SupervisorProcess
@@ -49,6 +52,26 @@ class AsyncSandbox:
             return await self._call(wire.Run(request, wait_s), wire.RESULT)
         except SupervisorLost as error:
             return internal_error(request, str(error))
+
+    def stream(
+        self,
+        code: Content | Request,
+        language: str | None = None,
+        *,
+        unbuffered: bool = True,
+        wait_s: float | None = None,
+        **options: Any,
+    ) -> AsyncStream:
+        """Use it in `async with`. Without `stdin`, the program's input stays open for `write`."""
+        run = wire.Run(to_request(code, language, **options), wait_s, live=True, unbuffered=unbuffered)
+        return AsyncStream(self._supervisor, run)
+
+    def session(self, language: str = "python", **options: Any) -> Opening:
+        """Await it, or use it in `async with`."""
+        return Opening(self.open_session(session_request(language, **options)))
+
+    async def open_session(self, request: Request, wait_s: float | None = None) -> AsyncSession:
+        return await open_session(self._supervisor, request, wait_s)
 
     async def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
@@ -86,13 +109,7 @@ class AsyncSandbox:
             raise
 
     async def _exchange(self, call: wire.Call) -> bytearray:
-        line = await self._line()
-        number, reply = line.call(call)
-        try:
-            return await reply
-        except asyncio.CancelledError:
-            line.cancel(number)
-            raise
+        return await (await self._line()).exchange(call)
 
     async def _line(self) -> AsyncLine:
         loop = asyncio.get_running_loop()

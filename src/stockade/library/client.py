@@ -8,13 +8,15 @@ from typing import Any, Self, TypeVar
 import httpx
 from msgspec.structs import replace
 
-from stockade.library import remote
+from stockade.library import remote, remote_session
 from stockade.model.job import Job
 from stockade.model.language import LanguageInfo
 from stockade.model.program import Program
 from stockade.model.request import Content, Request
 from stockade.model.result import Result
 from stockade.model.runner import RequestLike, to_request
+from stockade.model.session import Operation, Session, session_request
+from stockade.model.stream import Stream, take_file
 
 T = TypeVar("T")
 
@@ -39,6 +41,26 @@ class Client:
     def run(self, code: Content | Request, language: str | None = None, **options: Any) -> Result:
         """Run one program. If `stdin` is an open file, it is read to its end first."""
         return self._call(remote.execute(code, language, options)).to_result()
+
+    def stream(
+        self, code: Content | Request, language: str | None = None, *, unbuffered: bool = True, **options: Any
+    ) -> Stream:
+        """It returns once the program has started."""
+        from stockade.library.remote_stream import Dialing, RemoteStream
+
+        file = take_file(options)
+        dialing = Dialing(self._http, to_request(code, language, **options), unbuffered, self._patience_s)
+        return RemoteStream(dialing).feed_from(file)
+
+    def session(self, language: str = "python", **options: Any) -> Session:
+        info = self._call(remote_session.opening(session_request(language, **options)))
+
+        def perform(operation: Operation) -> Any:
+            call = remote_session.call_for(info.id, operation)
+            with remote_session.tolerating(operation):
+                return remote_session.answer_of(call, (self._send(call)).content)
+
+        return Session(info, perform)
 
     def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         return list(self.imap(requests, **options))

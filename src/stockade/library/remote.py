@@ -86,14 +86,14 @@ def execute(code: Content | Request, language: str | None, options: dict[str, An
     if hasattr(options.get("stdin"), "read"):  # a terminal would be waited on before the program starts
         stdin = options["stdin"]
         options = options | {"stdin": None if stdin.isatty() else stdin.read()}
-    body = _encode(RequestDocument.of(to_request(code, language, **options)))
+    body = encode(RequestDocument.of(to_request(code, language, **options)))
     return Call("POST", "/api/v1/execute", ResultDocument, body, repeatable=False)
 
 
 def submit(request: Request, webhook_url: str | None, idempotency_key: str | None) -> Call[JobDocument]:
     """It always has an idempotency key, so that trying again cannot queue it twice."""
     document = JobRequestDocument.of(request, webhook_url=webhook_url, idempotency_key=idempotency_key or new_id())
-    return Call("POST", "/api/v1/jobs", JobDocument, _encode(document))
+    return Call("POST", "/api/v1/jobs", JobDocument, encode(document))
 
 
 def polls(job_id: str, wait_s: float | None) -> Iterator[Call[JobDocument]]:
@@ -125,7 +125,7 @@ class Batch:
             self._lines |= {line.index: line for line in map(self.call.read, whole)}
         while line := self._lines.pop(self._due, None):
             if line.error:
-                raise _error(line.error.status_code, f"request {self._first + self._due}: {line.error.detail}", 1)
+                raise error_for(line.error.status_code, f"request {self._first + self._due}: {line.error.detail}", 1)
             assert line.result
             self._due += 1
             yield line.result.to_result()
@@ -140,7 +140,7 @@ def batches(requests: Iterable[RequestLike], options: dict[str, Any]) -> Iterato
     first = size_bytes = 0
     for index, given in numbered(requests):
         try:
-            body = _encode(RequestDocument.of(to_request(given, **options)))
+            body = encode(RequestDocument.of(to_request(given, **options)))
             msgspec.json.decode(body, type=RequestDocument)  # or the server would refuse its neighbours too
         except ValueError as error:
             if bodies:
@@ -169,7 +169,7 @@ class Retries:
         except ValueError:
             detail = f"{response.url} answered {response.status_code} {response.reason_phrase}"
         status, pause_s = response.status_code, _retry_after_s(response)
-        error = _error(status, detail, pause_s or 1)
+        error = error_for(status, detail, pause_s or 1)
         if status in (429, 503) or (status in (502, 504) and self._call.repeatable):
             return self._pause(self._backoff_s() if pause_s is None else pause_s, error)
         raise error
@@ -204,7 +204,7 @@ def _retry_after_s(response: httpx.Response) -> float | None:
     return max(0, email.utils.mktime_tz(date) - time.time()) if date else None
 
 
-def _error(status: int, detail: str, retry_after_s: float) -> errors.StockadeError:
+def error_for(status: int, detail: str, retry_after_s: float) -> errors.StockadeError:
     return (
         errors.OverQuota(detail, retry_after_s) if status == 429 else _ERRORS.get(status, errors.StockadeError)(detail)
     )
@@ -214,7 +214,7 @@ def _job_path(job_id: str) -> str:
     return f"/api/v1/jobs/{quote(job_id, safe='')}"
 
 
-def _encode(document: RequestDocument) -> bytes:
+def encode(document: msgspec.Struct) -> bytes:
     try:
         return msgspec.json.encode(document)
     except (TypeError, UnicodeEncodeError) as error:

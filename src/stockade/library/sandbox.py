@@ -4,19 +4,23 @@ import contextlib
 import os
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from stockade.library.batch import Batch
 from stockade.library.line import Line, NeverHeard
+from stockade.library.session_line import SessionLine
+from stockade.library.stream import LocalStream
 from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
 from stockade.model.program import Program
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, Runner, to_request
+from stockade.model.session import Session, session_request
+from stockade.model.stream import Stream, take_file
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
 from stockade.supervisor.process import SupervisorProcess
@@ -51,12 +55,25 @@ class Sandbox:
 
         `stdin` may also be an open binary file, which is then passed on as it is read.
         """
-        live_stdin = options.pop("stdin") if hasattr(options.get("stdin"), "read") else None
+        if hasattr(options.get("stdin"), "read"):
+            with self.stream(code, language, unbuffered=False, **options) as stream:
+                return stream.result()
         request = to_request(code, language, **options)
         try:
-            return self._call(wire.Run(request, live_stdin=live_stdin is not None), wire.RESULT, live_stdin)
+            return self._call(wire.Run(request), wire.RESULT)
         except SupervisorLost as error:
             return internal_error(request, str(error))
+
+    def stream(
+        self, code: Content | Request, language: str | None = None, *, unbuffered: bool = True, **options: Any
+    ) -> Stream:
+        """Start one program, to read its output as it is written. Without `stdin`, its input stays open for `write`."""
+        file = take_file(options)
+        return LocalStream(self._supervisor, to_request(code, language, **options), unbuffered).feed_from(file)
+
+    def session(self, language: str = "python", **options: Any) -> Session:
+        """Open a jail that keeps its variables and files between calls. The options are those of `session_request`."""
+        return SessionLine(self._supervisor, session_request(language, **options)).session()
 
     def map(self, requests: Iterable[RequestLike], **options: Any) -> list[Result]:
         """Run many programs at once. Each is a `Request`, a dict of its fields, or source code."""
@@ -81,26 +98,22 @@ class Sandbox:
         _close_all(self._idle)
         self._supervisor.close()
 
-    def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]", stdin: BinaryIO | None = None) -> T:
+    def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]") -> T:
         with contextlib.suppress(IndexError, NeverHeard):  # none is idle, or its supervisor is dead or our parent's
-            if not stdin:
-                return wire.unpack_reply(self._exchange(self._idle.pop(), call), decoder)
+            return wire.unpack_reply(self._exchange(self._idle.pop(), call), decoder)
         try:
-            return wire.unpack_reply(self._exchange(Line(self._supervisor.connect()), call, stdin), decoder)
+            return wire.unpack_reply(self._exchange(Line(self._supervisor.connect()), call), decoder)
         except SupervisorLost:
             self._supervisor.explain_loss()
             raise
 
-    def _exchange(self, line: Line, call: wire.Call, stdin: BinaryIO | None = None) -> bytearray:
+    def _exchange(self, line: Line, call: wire.Call) -> bytearray:
         try:
-            payload = line.call(call, stdin)
+            payload = line.call(call)
         except BaseException:
             line.close()
             raise
-        if stdin:
-            line.close()
-        else:
-            self._idle.append(line)
+        self._idle.append(line)
         return payload
 
 

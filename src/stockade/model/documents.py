@@ -33,16 +33,16 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
     def of(cls, request: Request, **more: Any) -> Self:
         """It asks for the output as base64, so that every byte comes back."""
         fields = asdict(request)
-        fields["code"] = _carried(request.code)
-        fields["stdin"] = _carried(request.stdin) if request.stdin else None
-        fields["files"] = request.files and {path: _carried(content) for path, content in request.files.items()}
+        fields["code"] = carried(request.code)
+        fields["stdin"] = carried(request.stdin) if request.stdin else None
+        fields["files"] = request.files and {path: carried(content) for path, content in request.files.items()}
         return cls(**fields, output_encoding="base64", **more)
 
     def to_request(self) -> Request:
         fields = {name: getattr(self, name) for name in Request.__struct_fields__}
-        fields["code"] = _content(self.code)
-        fields["stdin"] = _content(self.stdin or "")
-        fields["files"] = {path: _content(content) for path, content in (self.files or {}).items()}
+        fields["code"] = content_of(self.code)
+        fields["stdin"] = content_of(self.stdin or "")
+        fields["files"] = {path: content_of(content) for path, content in (self.files or {}).items()}
         return Request(**fields)
 
 
@@ -54,16 +54,19 @@ class ResultDocument(Verdict, frozen=True, kw_only=True):
     output_encoding: Encoding
 
     @classmethod
-    def of(cls, result: Result, encoding: Encoding = "text") -> "ResultDocument":
+    def of(cls, result: Result, encoding: Encoding = "text") -> Self:
         fields = asdict(result)
         stdout, stderr = _text(fields.pop("stdout_bytes"), encoding), _text(fields.pop("stderr_bytes"), encoding)
         return cls(**fields, stdout=stdout, stderr=stderr, output_encoding=encoding)
 
     def to_result(self) -> Result:
+        return Result(**self.result_fields())
+
+    def result_fields(self) -> dict[str, Any]:
         fields = asdict(self)
         decode = a2b_base64 if fields.pop("output_encoding") == "base64" else str.encode
         stdout, stderr = decode(fields.pop("stdout")), decode(fields.pop("stderr"))
-        return Result(**fields, stdout_bytes=stdout, stderr_bytes=stderr)
+        return fields | {"stdout_bytes": stdout, "stderr_bytes": stderr}
 
 
 class JobRequestDocument(RequestDocument, frozen=True, kw_only=True):
@@ -108,11 +111,11 @@ class BatchLine(Struct, frozen=True, omit_defaults=True):
     error: Problem | None = None
 
 
-def _carried(content: Content) -> str | Base64:
+def carried(content: Content) -> str | Base64:
     return Base64(content) if isinstance(content, bytes) else content
 
 
-def _content(content: str | Base64) -> Content:
+def content_of(content: str | Base64) -> Content:
     return content.base64 if isinstance(content, Base64) else content
 
 

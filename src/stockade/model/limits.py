@@ -8,7 +8,7 @@ KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
 
-Preset = Literal["default", "benchmark"]
+Preset = Literal["default", "benchmark", "interactive"]
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -12,12 +12,14 @@ from litestar.types import ASGIApp
 
 import stockade
 from stockade.jobs.jobs import Jobs
-from stockade.service import audit_routes, batch_routes, errors, job_routes
+from stockade.service import audit_routes, batch_routes, errors, job_routes, session_routes, stream_routes
 from stockade.service.bodies import body_schemas
 from stockade.service.compat.routes import stand_ins
 from stockade.service.gate import Gate
 from stockade.service.guard import guarded
+from stockade.service.mcp_route import mcp_route
 from stockade.service.routes import ROUTES
+from stockade.service.sessions import Sessions
 
 
 class _WithBodies(JsonRenderPlugin):
@@ -28,9 +30,19 @@ class _WithBodies(JsonRenderPlugin):
 
 def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
     origins = [origin.lower().rstrip("/") for origin in gate.settings.allowed_origins]
+    sessions = Sessions(gate)
     app = Litestar(
-        [*ROUTES, *batch_routes.ROUTES, *job_routes.ROUTES, *audit_routes.ROUTES, *stand_ins(jobs)],
-        state=State({"gate": gate, "jobs": jobs}),
+        [
+            *ROUTES,
+            *batch_routes.ROUTES,
+            *job_routes.ROUTES,
+            *audit_routes.ROUTES,
+            *stream_routes.ROUTES,
+            *session_routes.ROUTES,
+            mcp_route(gate, sessions),
+            *stand_ins(jobs),
+        ],
+        state=State({"gate": gate, "jobs": jobs, "sessions": sessions}),
         exception_handlers=errors.HANDLERS,
         request_max_body_size=gate.settings.max_body_bytes,
         cors_config=CORSConfig(allow_origins=origins, expose_headers=["Retry-After"]) if origins else None,

@@ -16,7 +16,7 @@ T = TypeVar("T")
 _described: list[type] = []
 
 
-async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Decoder[T]") -> T:
+async def read_body(request: Request[Any, Any, Any]) -> bytearray:
     body = bytearray()
     try:
         async for piece in request.stream():
@@ -26,6 +26,11 @@ async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Deco
             limit = request.route_handler.resolve_request_max_body_size()
             error.detail = f"the body is larger than {limit} bytes (setting: max_body_bytes)"
         raise
+    return body
+
+
+async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Decoder[T]") -> T:
+    body = await read_body(request)
     if body.startswith(codecs.BOM_UTF8):
         del body[: len(codecs.BOM_UTF8)]
     try:

@@ -12,6 +12,7 @@ import uvloop
 from litestar.types import ASGIApp
 
 from stockade.model.errors import InvalidSettings
+from stockade.model.limits import MIB
 from stockade.model.request import DEFAULT_TENANT
 from stockade.service.app import create_app
 from stockade.service.assembly import assembled
@@ -62,6 +63,9 @@ async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket, on_
     config = uvicorn.Config(
         app,
         http="httptools",
+        ws="websockets-sansio",
+        ws_max_size=min(settings.max_body_bytes, 16 * MIB),  # the first message comes before its key is checked
+        ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,
         log_level="warning",

@@ -54,6 +54,8 @@ class Supervisor:
                 link = socket.socket(fileno=fds[0])
                 await loop.connect_accepted_socket(lambda: Connection(self._open_engine, self._calls), link)
         loop.remove_reader(control.fileno())
+        if self._engine:
+            self._engine.sessions.close()  # or their calls would only be interrupted
         while self._calls:
             for call in self._calls:
                 call.cancel()

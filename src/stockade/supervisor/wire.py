@@ -1,5 +1,6 @@
 """What a caller and its supervisor say to each other: frames of MessagePack, each under the number of its call."""
 
+import signal
 import struct
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -8,12 +9,16 @@ import msgspec
 from msgspec import Raw, Struct
 
 from stockade.host.tally import Tally
-from stockade.model import errors
+from stockade.model import errors, session
+from stockade.model.events import Event
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Request
 from stockade.model.result import Result
 
 T = TypeVar("T")
+
+# The number on the events of a live run, of which a connection carries one at most.
+EVENT = 2**64 - 1
 
 _HEADER = struct.Struct("<QQ")
 _encoder = msgspec.msgpack.Encoder()
@@ -22,13 +27,31 @@ _encoder = msgspec.msgpack.Encoder()
 class Run(Struct, tag=True):
     request: Request
     wait_s: float | None = None
-    live_stdin: bool = False
+    live: bool = False  # it sends events, takes signals, and is fed its stdin unless the request has one
+    unbuffered: bool = False
 
 
 class Feed(Struct, tag=True):
     """More stdin for a run. Empty data is the end of it."""
 
     data: bytes
+
+
+class Signal(Struct, tag=True):
+    number: int
+
+    @classmethod
+    def named(cls, name: str) -> "Signal":
+        if name not in signal.Signals.__members__:
+            raise errors.InvalidRequest(f"{name!r:.100} is not the name of a signal, such as 'SIGINT'")
+        return cls(signal.Signals[name].value)
+
+
+class OpenSession(Struct, tag=True):
+    """From then on the connection is the session's, and takes its operations."""
+
+    request: Request
+    wait_s: float | None = None
 
 
 class Cancel(Struct, tag=True):
@@ -47,7 +70,7 @@ class WarmUp(Struct, tag=True):
     pass
 
 
-Call = Run | Feed | Cancel | ListLanguages | WarmUp | ReadTally
+Call = OpenSession | session.Operation | Run | Feed | Signal | Cancel | ListLanguages | WarmUp | ReadTally
 
 
 class Reply(Struct, array_like=True):
@@ -76,8 +99,20 @@ def unpack_reply(payload: bytearray, decoder: "msgspec.msgpack.Decoder[T]") -> T
     return decoder.decode(reply.value)
 
 
+def unpack_streamed(number: int, payload: bytearray) -> Event | Result:
+    return _event_decoder.decode(payload) if number == EVENT else unpack_reply(payload, RESULT)
+
+
+_event_decoder: "msgspec.msgpack.Decoder[Event]" = msgspec.msgpack.Decoder(Event)
 _reply_decoder = msgspec.msgpack.Decoder(Reply)
 NOTHING = msgspec.msgpack.Decoder(None)
+SESSION = msgspec.msgpack.Decoder(session.SessionInfo)
+ANSWERS: "dict[type, msgspec.msgpack.Decoder[Any]]" = {
+    session.Execute: msgspec.msgpack.Decoder(session.CallResult),
+    session.Download: msgspec.msgpack.Decoder(bytes),
+    session.ListFiles: msgspec.msgpack.Decoder(session.Listing),
+    **dict.fromkeys([session.Upload, session.Interrupt, session.Close], NOTHING),
+}
 RESULT = msgspec.msgpack.Decoder(Result)
 TALLY = msgspec.msgpack.Decoder(Tally)
 LANGUAGES = msgspec.msgpack.Decoder(list[LanguageInfo])

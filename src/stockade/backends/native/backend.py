@@ -174,6 +174,7 @@ def _plan_fields(spec: JailSpec) -> dict[str, object]:
             spec.toolchain.probed_sockets, spec.toolchain.hide_affinity, spec.on_exec, exec_key
         ),
         "exec_key": exec_key,
+        "soft_network": spec.soft_network,
         "streams": 3 + spec.channel,
         "get_ready": spec.get_ready,
         "ahead_argv": list(ahead.argv),

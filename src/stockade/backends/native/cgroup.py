@@ -27,6 +27,7 @@ class Cgroup(ABC):
         self._quota_us = round(spec.cpu_cores * _PERIOD_US)
         self._fds: list[int] = []
         self._cpu_at_start = (0, 0)
+        self._current = -1
         try:
             for folder in set(self._folders.values()):
                 os.mkdir(folder)
@@ -74,6 +75,11 @@ class Cgroup(ABC):
         return Usage(
             total - system, system, peak + self._inherited_bytes, killed and by_own_limit, killed > by_own_limit
         )
+
+    def memory_bytes(self) -> int:
+        if self._current < 0:
+            self._current = self._open("memory", "memory.current" if V2 in self._folders else "memory.usage_in_bytes")
+        return _number(self._current)
 
     def task_count(self) -> int:
         return _number(self._tasks)

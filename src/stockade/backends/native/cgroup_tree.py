@@ -4,8 +4,10 @@ import contextlib
 import fcntl
 import itertools
 import os
+import subprocess
 
 from stockade.backends.native.cgroup import Cgroup, CgroupV1, CgroupV2
+from stockade.backends.native.thawer import start_thawer
 from stockade.backends.protocol import JailSpec
 from stockade.host import cgroups, remedies
 from stockade.model.errors import HostError
@@ -27,6 +29,7 @@ class CgroupTree:
         if not os.access(os.path.dirname(self._folders.get("freezer", "")), os.W_OK):
             self._folders.pop("freezer", None)  # only a freezable jail needs it
         self._locks: dict[str, int] = {}
+        self._thawer: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count()
         try:
             for folder in set(self._folders.values()):
@@ -42,11 +45,19 @@ class CgroupTree:
             raise HostError("swap is on, and cgroups cannot limit it. Boot with swapaccount=1, or run: sudo swapoff -a")
 
     def create(self, spec: JailSpec, inherited_bytes: int) -> Cgroup:
+        if spec.freezable and not self.v2:
+            if "freezer" not in self._folders:
+                raise HostError("sessions need the freezer cgroup. Mount it, and let this user write to its own there.")
+            if not self._thawer or self._thawer.poll() is not None:
+                self._thawer = start_thawer(self._folders["freezer"])
         number = next(self._numbers)
         folders = {key: f"{folder}/{number}" for key, folder in self._folders.items()}
         return (CgroupV2 if self.v2 else CgroupV1)(folders, spec, inherited_bytes, self._limits_swap)
 
     def close(self) -> None:
+        if self._thawer:
+            self._thawer.communicate()
+            self._thawer = None
         for folder, lock in self._locks.items():
             _remove(folder)
             os.close(lock)

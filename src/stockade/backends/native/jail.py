@@ -9,17 +9,22 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from stockade.backends.globs import Globs
 from stockade.backends.native import seccomp, workspace
 from stockade.backends.native.cgroup import Cgroup
 from stockade.backends.native.inside import messages
 from stockade.backends.native.inside.plans import JailPlan
-from stockade.backends.native.template import Template, readable
+from stockade.backends.native.template import Template, is_readable, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
 from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
+from stockade.host.cgroups import read
 from stockade.host.tally import TALLY
 from stockade.model.result import SecurityEvent
+from stockade.model.session import Listing
+
+T = TypeVar("T")
 
 _SET_UP_FAILED = 127
 _MOST_EVENTS = 16
@@ -41,6 +46,7 @@ class NativeJail:
         self._on_gone = on_gone
         self._on_output: OutputHandler = lambda stream, data: None
         self._events: list[SecurityEvent] = []
+        self._refusals: list[SecurityEvent] = []
         self._exit: os.waitid_result | None = None
         self._init = self._program = self._listener = self._workspace = -1
         self._killed = self._frozen = self._closed = False
@@ -90,10 +96,20 @@ class NativeJail:
             map(wanted.admits, os.listdir(self._workspace))
         ):
             return Collected({}, True)
-        folder = os.dup(self._workspace)  # the thread's own, as it may outlive the jail
-        work = self._loop.run_in_executor(None, workspace.collect, folder, wanted, most_files, most_bytes)
-        work.add_done_callback(lambda _: os.close(folder))
-        return await asyncio.shield(work)
+        return await self._in_thread(lambda folder: workspace.collect(folder, wanted, most_files, most_bytes))
+
+    def upload(self, path: str, content: bytes) -> None:
+        workspace.upload(self._workspace, path, content, self.plan.host_uid)
+
+    async def listing(self, most_files: int) -> Listing:
+        return await self._in_thread(lambda folder: workspace.listing(folder, most_files))
+
+    def memory_bytes(self) -> int:
+        return self._cgroup.memory_bytes()
+
+    def take_refusals(self) -> list[SecurityEvent]:
+        refusals, self._refusals = self._refusals, []
+        return refusals
 
     def usage(self) -> Usage:
         return self._cgroup.usage()
@@ -104,6 +120,22 @@ class NativeJail:
     def freeze(self, frozen: bool) -> None:
         self._frozen = frozen
         self._cgroup.freeze(frozen)
+        if frozen:
+            for output in self._outputs:
+                output.drain()
+
+    def signal(self, number: int) -> bool:
+        if self.alive:
+            self._read_notice()
+        if not self.alive or self.ended.done() or is_readable(self._program):
+            return False
+        # Until we reap it, no other process can get its number.
+        pid = int(read(f"/proc/self/fdinfo/{self._program}").partition("\nPid:")[2].split()[0])
+        try:
+            os.killpg(pid, number)
+        except ProcessLookupError:  # it has yet to make its group
+            signal.pidfd_send_signal(self._program, number)
+        return True
 
     def kill(self) -> None:
         """Killing the init kills every process of its PID namespace."""
@@ -135,6 +167,12 @@ class NativeJail:
             self._loop.call_later(0.001, self.kill)
         else:
             self.kill()
+
+    async def _in_thread(self, read_folder: Callable[[int], T]) -> T:
+        folder = os.dup(self._workspace)  # the thread's own, as it may outlive the jail
+        work = self._loop.run_in_executor(None, read_folder, folder)
+        work.add_done_callback(lambda _: os.close(folder))
+        return await asyncio.shield(work)
 
     def _open_streams(self) -> tuple[socket.socket, list[int]]:
         """Our control socket, and the descriptors that go to the jail."""
@@ -197,7 +235,11 @@ class NativeJail:
                 self._loop.remove_reader(self._listener)
             return
         notice = seccomp.receive(self._listener)
-        if notice is None or not notice.is_exit_notice:
+        if notice and self.plan.soft_network and (event := notice.event()).name == "socket":
+            if event not in self._refusals and len(self._refusals) < _MOST_EVENTS:
+                self._refusals.append(event)
+            seccomp.refuse(self._listener, notice, errno.ENETUNREACH)
+        elif notice is None or not notice.is_exit_notice:
             if len(self._events) < _MOST_EVENTS:
                 self._events.append(notice.event() if notice else seccomp.VANISHED)
             self.kill()

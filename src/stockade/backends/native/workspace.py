@@ -1,5 +1,6 @@
 """Moves files in and out of a jail's workspace, by descriptor."""
 
+import contextlib
 import errno
 import os
 import stat
@@ -9,8 +10,13 @@ from stockade.backends.globs import Globs
 from stockade.backends.protocol import Collected
 from stockade.model.errors import InvalidRequest
 from stockade.model.request import MAX_PATH_BYTES, new_folders
+from stockade.model.session import FileInfo, Listing
 
 _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CAUSES: dict[int | None, str] = {
+    errno.ENOSPC: "there is no room for it in disk_bytes",
+    errno.ENOTDIR: "a part of its path is a link or a file",
+}
 
 
 def put(workspace: int, files: Mapping[str, bytes], owner: int | None, executable: bool) -> None:
@@ -87,3 +93,38 @@ def _write(workspace: int, path: str, content: bytes, owner: int | None, mode: i
             os.fchown(fd, owner, owner)
     finally:
         os.close(fd)
+
+
+def upload(workspace: int, path: str, content: bytes, owner: int | None) -> None:
+    """Into a hostile folder: no link is followed, and whatever has the name is replaced and never opened."""
+    *parents, name = path.split("/")
+    draft = f".upload-{os.urandom(8).hex()}"
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = workspace
+            for parent in parents:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(parent, 0o755, dir_fd=folder)
+                    if owner is not None:
+                        os.chown(parent, owner, owner, dir_fd=folder, follow_symlinks=False)
+                folder = os.open(parent, _CAREFULLY | os.O_DIRECTORY, dir_fd=folder)
+                stack.callback(os.close, folder)
+            _write(folder, draft, content, owner, 0o644)
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise InvalidRequest(f"cannot write {path!r}: {_CAUSES.get(error.errno, error.strerror)}") from None
+
+
+def listing(workspace: int, most_files: int) -> Listing:
+    files: list[FileInfo] = []
+    try:
+        for folder, name, path in _matches(workspace, Globs.of(["**"]), ""):
+            if len(files) == most_files:
+                return Listing(files, True)
+            size_bytes = os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
+            files.append(FileInfo(os.fsencode(path).decode(errors="replace"), size_bytes))
+    except OSError:  # the program has locked us out, or moved something as it was being frozen
+        return Listing(files, True)
+    return Listing(files, False)

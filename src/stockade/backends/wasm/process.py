@@ -115,6 +115,11 @@ class Process:
     def freeze(self, frozen: bool) -> None:
         self._signal(signal.SIGSTOP if frozen else signal.SIGCONT)
 
+    def signal(self, number: int) -> bool:
+        """A guest has no handlers, so the process around it takes the signal in its place."""
+        self._signal(number)
+        return self.alive
+
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 

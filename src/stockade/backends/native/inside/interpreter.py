@@ -53,12 +53,16 @@ class Interpreter:
         for name in [name for name in main if not name.startswith("__")]:
             del main[name]
         self._shutdown = Shutdown(self._preloaded, thorough=not heavy)
+        # Inits are clones of the template and must have no handlers, so ours go back on in each jail.
+        ours = [number for number in _signal.valid_signals() if callable(_signal.getsignal(number))]
+        self._handlers = {number: _signal.signal(number, _signal.SIG_DFL) for number in ours}
         gc.collect()
         for _ in range(12):
             self._rehearse()  # fills the interpreter's caches once, and not in every jail
 
     def get_ready(self, rehearse: bool) -> None:
-        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
         # The standard library's generator reseeds itself after a fork. This one does not.
         if numpy_random := self._preloaded.peek("numpy.random"):
             numpy_random.seed()

@@ -45,6 +45,7 @@ class JailPlan(Plan):
     tripwires: bytes
     exec_key: int
     streams: int
+    soft_network: bool
     cgroup_v2: bool
     rehearse: bool  # worth it only if no request is waiting for the jail
     get_ready: str | None

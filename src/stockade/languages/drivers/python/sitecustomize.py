@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import site
 import sys
@@ -60,10 +61,23 @@ class Mender:
         pyplot.close("all")
 
     def save(self, figure: Any) -> None:
+        figure.savefig(self.next_path(), format="png")
+
+    def next_path(self) -> str:
         self.shown += 1
-        figure.savefig(f"/workspace/figure-{self.shown}.png", format="png")
+        return f"/workspace/figure-{self.shown}.png"
 
 
+def flush_and_die(*_: Any) -> None:
+    try:
+        for stream in (sys.__stdout__, sys.stdout, sys.stderr):
+            if stream and not stream.closed:
+                stream.flush()
+    finally:
+        os.kill(os.getpid(), _signal.SIGKILL)
+
+
+_signal.signal(_signal.SIGRTMAX, flush_and_die)
 if os.path.isdir("/.stockade/packages"):
     site.addsitedir("/.stockade/packages")
 sys.meta_path.insert(0, Mender())

@@ -1,0 +1,123 @@
+"""A session in this host's jails. It has a connection to itself, and ends when that closes."""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+from typing import Any
+
+from stockade.library.async_line import AsyncLine
+from stockade.library.line import Line
+from stockade.model.errors import NotFound, SupervisorLost
+from stockade.model.request import Request
+from stockade.model.result import Status, our_fault
+from stockade.model.session import (
+    AsyncSession,
+    CallResult,
+    Close,
+    Execute,
+    Interrupt,
+    Operation,
+    Session,
+    SessionInfo,
+)
+from stockade.supervisor import wire
+from stockade.supervisor.process import SupervisorProcess
+
+
+class SessionLine:
+    def __init__(self, supervisor: SupervisorProcess, request: Request) -> None:
+        self._supervisor = supervisor  # it stops when nothing refers to it
+        self._line = Line(supervisor.connect())
+        self._numbers = itertools.count()
+        self._turn = threading.Lock()
+        self._over = False
+        try:
+            self._info = wire.unpack_reply(self._exchange(wire.OpenSession(request)), wire.SESSION)
+        except BaseException as error:
+            self._line.close()
+            if isinstance(error, SupervisorLost):
+                supervisor.explain_loss()
+            raise
+
+    def session(self) -> Session:
+        return Session(self._info, self._perform)
+
+    def _perform(self, operation: Operation) -> Any:
+        if isinstance(operation, Interrupt | Close):
+            with contextlib.suppress(SupervisorLost):  # these do not wait for a call that is under way
+                self._line.send(operation, next(self._numbers))
+            if isinstance(operation, Interrupt):
+                return None
+        with self._turn:
+            try:
+                _check_open(self._over)
+                return wire.unpack_reply(self._exchange(operation), wire.ANSWERS[type(operation)])
+            except SupervisorLost as error:
+                self._over = True
+                return _lost(self._info, operation, error)
+            except NotFound:
+                if not isinstance(operation, Close):
+                    raise
+            finally:
+                if self._over or isinstance(operation, Close):
+                    self._over = True
+                    self._line.close()
+
+    def _exchange(self, call: wire.Call) -> bytearray:
+        """Answers that nobody waits for any more are passed over."""
+        number = next(self._numbers)
+        self._line.send(call, number)
+        try:
+            while (reply := self._line.receive())[0] != number:
+                pass
+        except KeyboardInterrupt:
+            self._line.send(wire.Cancel(), number)
+            raise
+        return reply[1]
+
+
+async def open_session(supervisor: SupervisorProcess, request: Request, wait_s: float | None) -> AsyncSession:
+    _, line = await asyncio.get_running_loop().create_unix_connection(AsyncLine, sock=supervisor.connect())
+    try:
+        info = wire.unpack_reply(await line.exchange(wire.OpenSession(request, wait_s)), wire.SESSION)
+    except BaseException as error:
+        line.close()
+        if isinstance(error, SupervisorLost):
+            supervisor.explain_loss()
+        raise
+
+    async def perform(operation: Operation) -> Any:
+        if isinstance(operation, Close) and not line.usable:
+            return None
+        _check_open(not line.usable)
+        try:
+            return wire.unpack_reply(await line.exchange(operation), wire.ANSWERS[type(operation)])
+        except SupervisorLost as error:
+            line.close()
+            return _lost(info, operation, error)
+        finally:
+            if isinstance(operation, Close):
+                line.close()
+
+    return AsyncSession(info, perform)
+
+
+def _check_open(over: bool) -> None:
+    if over:
+        raise NotFound("the session has ended")
+
+
+def _lost(info: SessionInfo, operation: Operation, error: SupervisorLost) -> CallResult | None:
+    if isinstance(operation, Close):
+        return None
+    if not isinstance(operation, Execute):
+        raise NotFound(f"the session has ended: {error}")
+    return CallResult(
+        tenant_id=info.tenant_id,
+        task_id=operation.task_id,
+        language=info.language,
+        status=Status.INTERNAL_ERROR,
+        reason=f"{our_fault(str(error))} The session has ended.",
+        session_ended=True,
+    )
