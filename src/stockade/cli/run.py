@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Iterable
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     program = read_program(options.file, options.language, options.entry, load_settings())
-    request = program | {
+    request: dict[str, Any] = program | {
         "collect": options.collect,
         "policy": options.policy,
         "stdin": sys.stdin.buffer if options.file != "-" and sys.stdin else b"",
