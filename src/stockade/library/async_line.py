@@ -27,7 +27,8 @@ class AsyncLine(asyncio.Protocol):
     async def exchange(self, call: wire.Call) -> bytearray:
         number = next(self._numbers)
         self._transport.write(wire.pack_call(number, call))
-        reply = self._waiting[number] = self.loop.create_future()
+        reply: asyncio.Future[bytearray] = self.loop.create_future()
+        self._waiting[number] = reply
         try:
             return await reply
         except asyncio.CancelledError:

@@ -23,6 +23,8 @@ class SessionTable:
             self._expiring.add(task := loop.create_task(session.close()))
             task.add_done_callback(self._expiring.discard)
 
+        timer = loop.call_later(self._idle_s, expire)
+
         async def perform(operation: Operation) -> Any:
             nonlocal under_way, timer
             timer.cancel()
@@ -39,7 +41,6 @@ class SessionTable:
                 if not under_way and session.id in self._sessions:
                     timer = loop.call_later(self._idle_s, expire)
 
-        timer = loop.call_later(self._idle_s, expire)
         self._sessions[session.id] = AsyncSession(session.info, perform)
         return self._sessions[session.id]
 

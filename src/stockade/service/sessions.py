@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from stockade.library.session_table import SessionTable
 from stockade.model.limits import Limits
 from stockade.model.request import Request
-from stockade.model.session import AsyncSession, CallResult, Execute, Interrupt, Operation, SessionInfo
+from stockade.model.session import AsyncSession, CallResult, Execute, Operation, SessionInfo
 from stockade.service.gate import Gate
 from stockade.service.streams import local_box
 from stockade.store.keyring import Caller
@@ -26,7 +26,7 @@ class Sessions:
         self._table = SessionTable(gate.settings.session_idle_s)
         self._opening: Counter[str] = Counter()
         self._own: weakref.WeakKeyDictionary[AsyncSession, tuple[Request, asyncio.Lock]] = weakref.WeakKeyDictionary()
-        self._calls: set[asyncio.Task[CallResult]] = set()
+        self._calls: set[asyncio.Task[Any]] = set()
 
     async def open(self, caller: Caller, request: Request) -> AsyncSession:
         gate, request = self._gate, self._gate.constrain(caller, request)
@@ -67,7 +67,7 @@ class Sessions:
             try:
                 return await asyncio.shield(task)
             except asyncio.CancelledError:
-                self._calls.add(interrupting := asyncio.create_task(session.perform(Interrupt())))
+                self._calls.add(interrupting := asyncio.create_task(session.interrupt()))
                 interrupting.add_done_callback(self._forget)
                 raise
 
