@@ -87,10 +87,12 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
         if feeding:
             feeding.cancel()
         jail.close()
-    return facts_of(ending, watchdog, capture, collected)
+    return facts_of(ending, watchdog, capture, collected, report)
 
 
-def facts_of(ending: Ending, watchdog: Watchdog, capture: Capture, collected: Collected) -> Facts:
+def facts_of(
+    ending: Ending, watchdog: Watchdog, capture: Capture, collected: Collected, report: Report = NO_REPORT
+) -> Facts:
     """A program that was warned counts as killed, however it used its grace."""
     return Facts(
         ending=replace(ending, exit_code=None, signal=signal.SIGKILL) if watchdog.warned else ending,
