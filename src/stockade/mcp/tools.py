@@ -67,7 +67,7 @@ def build_server(desk_of: Callable[[Context[Any, Any]], Desk]) -> MCPServer[Any]
         Print what you want to see. Figures from matplotlib's plt.show() come back as images.
         """
         request = Request(
-            code, language, stdin, files, collect=collect, preset="interactive", limits=_limits(timeout_s)
+            code, language, stdin, {**(files or {})}, collect=collect, preset="interactive", limits=_limits(timeout_s)
         )
         return content.of_result(await desk_of(context).run(request))
 

@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from litestar import asgi
+from litestar.enums import ScopeType
 from litestar.handlers import ASGIRouteHandler
 from litestar.types import Receive, Scope, Send
 
@@ -32,12 +33,13 @@ def mcp_route(gate: Gate, sessions: Sessions) -> ASGIRouteHandler:
     @asgi("/mcp", copy_scope=True)
     async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
         nonlocal endpoint
-        if scope["type"] != "http":
-            return await send({"type": "websocket.close", "code": 1008, "reason": ""})
+        if scope["type"] == ScopeType.WEBSOCKET:
+            await send({"type": "websocket.close", "code": 1008, "reason": ""})
+            return
         caller = await caller_of(gate, scope)
         if not endpoint:
             module = await asyncio.to_thread(importlib.import_module, "stockade.mcp.http")
             endpoint = endpoint or module.Endpoint(gate.settings.max_body_bytes)
-        return await endpoint.handle(_GatedDesk(gate, sessions, caller), scope, receive, send)
+        await endpoint.handle(_GatedDesk(gate, sessions, caller), scope, receive, send)
 
     return mcp
