@@ -8,7 +8,7 @@ NEED := scripts/install-system-packages
 # --inexact leaves the bench group in place once it has been installed.
 SYNC := scripts/uv sync --locked --inexact --compile-bytecode
 
-.PHONY: setup serve test test-security test-vm lint bench build
+.PHONY: setup serve test test-security test-vm lint bench build editor
 # Two package managers at once would fight over their locks.
 .NOTPARALLEL:
 
@@ -42,6 +42,10 @@ bench: setup .venv/.synced-bench
 
 build:
 	scripts/uv build
+
+# Rebuilds the console's editor, which is committed so that installing needs no Node.
+editor:
+	cd scripts/editor && npm ci --ignore-scripts && npm run build
 
 .venv/.synced: pyproject.toml uv.lock
 	$(SYNC)

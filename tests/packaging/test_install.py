@@ -49,3 +49,11 @@ def test_the_command_runs_a_program(venv, tmp_path):
 def test_the_library_runs_a_program(venv, tmp_path):
     program = "import stockade; print(stockade.run('print(45)').stdout)"
     assert output_of(venv / "bin/python", "-c", program, cwd=tmp_path) == "45\n\n"
+
+
+def test_every_file_of_the_console_is_installed(venv):
+    def names(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts}
+
+    [installed] = venv.glob("lib/*/site-packages/stockade/service/console")
+    assert names(installed) == names(CHECKOUT / "src/stockade/service/console")

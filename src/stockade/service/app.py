@@ -15,6 +15,7 @@ from stockade.jobs.jobs import Jobs
 from stockade.service import audit_routes, batch_routes, errors, job_routes, session_routes, stream_routes
 from stockade.service.bodies import body_schemas
 from stockade.service.compat.routes import stand_ins
+from stockade.service.console import routes as console
 from stockade.service.gate import Gate
 from stockade.service.guard import guarded
 from stockade.service.mcp_route import mcp_route
@@ -41,6 +42,7 @@ def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
             *session_routes.ROUTES,
             mcp_route(gate, sessions),
             *stand_ins(jobs),
+            *console.ROUTES,
         ],
         state=State({"gate": gate, "jobs": jobs, "sessions": sessions}),
         exception_handlers=errors.HANDLERS,
