@@ -6,6 +6,7 @@ from pathlib import Path
 from litestar import Response, get
 from litestar.datastructures import CacheControlHeader
 from litestar.static_files import create_static_files_router
+from litestar.types import ControllerRouterHandler
 
 _FOLDER = Path(__file__).parent
 _PAGE = (_FOLDER / "index.html").read_text(encoding="utf-8")
@@ -29,7 +30,7 @@ async def page() -> Response[str]:
     return Response(_PAGE.replace("{nonce}", nonce), media_type="text/html", headers=headers)
 
 
-ROUTES = [
+ROUTES: list[ControllerRouterHandler] = [
     page,
     create_static_files_router("/console", [_FOLDER / "static"], cache_control=CacheControlHeader(no_cache=True)),
 ]
