@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,11 @@ class Server(NamedTuple):
         response = self.http.post("/api/v1/execute", json={"language": language, "code": code, **fields})
         assert response.status_code == 200, response.text
         return response.json()
+
+
+def is_listening(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", httpx.URL(server.url).port)) == 0
 
 
 @contextlib.contextmanager

@@ -4,22 +4,16 @@ import signal
 import socket
 import subprocess
 
-import httpx
 import psutil
 import pytest
 
 from stockade import Sandbox
 from tests import footprint
 from tests.apart import Sleeper, own_server, sleeping
-from tests.serving import STOCKADE
+from tests.serving import STOCKADE, is_listening
 from tests.waiting import wait_until
 
 PATIENT = {"wall_time_ms": 120_000}
-
-
-def _is_listening(server):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", httpx.URL(server.url).port)) == 0
 
 
 def _supervisor(server):
@@ -45,7 +39,7 @@ def test_a_signal_drains_the_runs_and_leaves_nothing(number):
         supervisor = _supervisor(server)
         processes = footprint.family(supervisor)
         server.process.send_signal(number)
-        wait_until(lambda: not _is_listening(server))
+        wait_until(lambda: not is_listening(server))
         sleeper.wake()
         assert (run.result()["stdout"], server.process.wait(60)) == ("woken\n", 0)
         assert (footprint.living(processes), footprint.cgroups_of(supervisor.pid)) == ([], [])

@@ -11,6 +11,7 @@ from stockade.model.errors import HostError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument("--port", type=int, help="the port (default: 8080; 0 picks a free one)")
+    parser.add_argument("--workers", type=int, metavar="N", help="how many processes serve (default: 1)")
     parser.add_argument(
         "--local-runs",
         action=argparse.BooleanOptionalAction,
@@ -23,5 +24,7 @@ def main(options: argparse.Namespace) -> int:
         raise HostError(remedies.NOT_LINUX)
     from stockade.service.server import serve
 
-    serve(command_settings(host=options.host, port=options.port, local_runs=options.local_runs))
+    serve(
+        command_settings(host=options.host, port=options.port, workers=options.workers, local_runs=options.local_runs)
+    )
     return 0

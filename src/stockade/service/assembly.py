@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def assembled(store: Store) -> AsyncIterator[tuple[Gate, Jobs]]:
+async def assembled(store: Store, *, as_worker: bool = True) -> AsyncIterator[tuple[Gate, Jobs]]:
     """With Redis, jobs go through it, and a server that has jails is one of the workers."""
     settings, url = store.settings, store.settings.redis_url
     if not settings.local_runs and not url:
@@ -36,7 +36,7 @@ async def assembled(store: Store) -> AsyncIterator[tuple[Gate, Jobs]]:
         assert executor
         gate = await stack.enter_async_context(contextlib.aclosing(Gate(store, executor)))
         await gate.doorman.start()
-        if box and url:
+        if box and url and as_worker:
             await stack.enter_async_context(_working(box, url))
         passway = JobPassway(gate, fleet or executor, fleet.room if fleet else lambda _: executor.window // 2)
         jobs = await stack.enter_async_context(contextlib.aclosing(Jobs(store, passway)))

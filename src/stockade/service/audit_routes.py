@@ -57,7 +57,8 @@ async def show_run(request: Request[Any, Any, Any], run_id: str) -> AuditRow:
 async def _read(gate: Gate, query: Callable[["AuditTrail"], T]) -> T:
     """It includes this server's latest runs."""
     async with _READERS:
-        await asyncio.to_thread(gate.store.ship)
+        for ship in gate.shippers:
+            await ship()
         return await asyncio.to_thread(lambda: query(gate.store.tables().audit))
 
 

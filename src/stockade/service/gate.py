@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from types import TracebackType
 from typing import Any, Protocol
 
@@ -54,6 +54,8 @@ class Gate:
         self.quotas = Quotas(self.settings)
         self.doorman = Doorman(store)
         self.metrics = Metrics(store.spool)
+        # Each moves some of this server's latest records into the database.
+        self.shippers: list[Callable[[], Awaitable[None]]] = [lambda: asyncio.to_thread(store.ship)]
         self._shipper = Chore("write the audit trail", _SHIP_EVERY_S, lambda: store.ship(orphans=True))
 
     async def run(self, caller: Caller, request: Request, *, wait: bool = False) -> Result:

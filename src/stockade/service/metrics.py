@@ -78,6 +78,7 @@ class Metrics:
     def __init__(self, spool: Spool) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.sources: list[Source] = [self._own]
+        self.collect: Callable[[], Awaitable[list[Metric]]] = self._from_sources
         self._spool = spool
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -108,8 +109,11 @@ class Metrics:
             memory.observe(record.peak_memory_bytes)
 
     async def exposition(self) -> str:
-        metrics = [metric for source in self.sources for metric in await source()]
+        metrics = await self.collect()
         return generate_latest(_Asking(lambda: metrics)).decode()
+
+    async def _from_sources(self) -> list[Metric]:
+        return [metric for source in self.sources for metric in await source()]
 
     def _find_series(self, language: str, status: str) -> list[Any]:
         for other in Status:  # a series that first appears at 1 shows no increase

@@ -1,11 +1,14 @@
 """Listens, serves, and on SIGTERM or SIGINT finishes the runs that are under way."""
 
+import contextlib
+import functools
 import gc
 import logging
 import signal
 import socket
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import uvicorn
 import uvloop
@@ -22,14 +25,51 @@ from stockade.settings import Settings
 from stockade.store.keyring import saved_keyring
 from stockade.store.store import Store
 
+if TYPE_CHECKING:
+    from stockade.service.siblings import Seat
+
 _log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    with _listen(settings.host, settings.port) as listener, json_logs(), Store(settings) as store:
+    with _listen(settings.host, settings.port) as listener:
         if not is_loopback(settings.host):
-            _make_first_key(store)
-        uvloop.run(_serve(store, listener))
+            with json_logs(), Store(settings) as store:
+                _make_first_key(store)
+        if settings.workers == 1:
+            _run(settings, listener, [], 0, lambda: _announce(listener))
+        else:
+            _run_several(settings, listener)
+
+
+def _run_several(settings: Settings, listener: socket.socket) -> None:
+    from stockade.service.processes import keep_running
+    from stockade.service.siblings import Seat
+
+    seats = [Seat() for _ in range(settings.workers)]
+
+    def stop_listening() -> None:
+        for each in (listener, *(seat.listener for seat in seats)):
+            each.close()
+
+    keep_running(
+        len(seats), functools.partial(_run, settings, listener, seats), lambda: _announce(listener), stop_listening
+    )
+
+
+def _run(
+    settings: Settings, listener: socket.socket, seats: "list[Seat]", number: int, on_ready: Callable[[], None]
+) -> None:
+    """One process. Alone, it has no seats."""
+    for seat in seats[:number] + seats[number + 1 :]:
+        seat.listener.close()
+    with json_logs(), Store(settings) as store:
+        uvloop.run(_serve(store, listener, seats, number, on_ready))
+
+
+def _announce(listener: socket.socket) -> None:
+    host, port = listener.getsockname()[:2]
+    _log.info("Stockade is listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
 
 
 def _make_first_key(store: Store) -> None:
@@ -49,12 +89,27 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InvalidSettings(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port") from None
 
 
-async def _serve(store: Store, listener: socket.socket) -> None:
-    async with assembled(store) as (gate, jobs):
-        await _answer(create_app(gate, jobs), store.settings, listener, jobs.begin_closing)
+async def _serve(
+    store: Store, listener: socket.socket, seats: "list[Seat]", number: int, on_ready: Callable[[], None]
+) -> None:
+    # The processes share the host's slots, so only one offers them as a worker.
+    async with assembled(store, as_worker=number == 0) as (gate, jobs), contextlib.AsyncExitStack() as stack:
+        app, listeners = create_app(gate, jobs), [listener]
+        if seats:
+            from stockade.service.siblings import Siblings
+
+            app = (await stack.enter_async_context(contextlib.aclosing(Siblings(gate, seats, number)))).before(app)
+            listeners.append(seats[number].listener)
+        await _answer(app, store.settings, listeners, on_ready, jobs.begin_closing)
 
 
-async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket, on_closing: Callable[[], None]) -> None:
+async def _answer(
+    app: ASGIApp,
+    settings: Settings,
+    listeners: list[socket.socket],
+    on_ready: Callable[[], None],
+    on_closing: Callable[[], None],
+) -> None:
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             on_closing()
@@ -80,8 +135,7 @@ async def _answer(app: ASGIApp, settings: Settings, listener: socket.socket, on_
     # The server raises its signal again once it has drained, and that should end in exit code 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
-    host, port = listener.getsockname()[:2]
-    _log.info("Stockade is listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    on_ready()
     gc.freeze()
     sys.setswitchinterval(0.0005)  # how long a thread at database work may keep the serving loop waiting
-    await server.serve([listener])
+    await server.serve(listeners)

@@ -1,0 +1,120 @@
+import contextlib
+import re
+import signal
+
+import httpx
+import psutil
+import pytest
+
+from tests import footprint
+from tests.apart import sleeping
+from tests.deployment import Deployment, bearer, job, metric, program, submit
+from tests.serving import is_listening
+from tests.waiting import wait_until
+
+CONFIG = "workers = 2\nslots = 5\n[tenants]\nrated = {runs_per_minute = 0.1, burst = 3}"
+PATIENT = {"wall_time_ms": 120_000}
+KEPT = httpx.Limits(keepalive_expiry=None)
+
+
+def processes(server):
+    return sorted(psutil.Process(server.process.pid).children(), key=lambda child: (child.create_time(), child.pid))
+
+
+def holds_connection(process, http):
+    port = http.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")[1]
+    return any(link.raddr and link.raddr.port == port for link in process.net_connections("tcp"))
+
+
+@contextlib.contextmanager
+def pinned(server):
+    """The server once for each process, over a connection that this one accepted while the rest were stopped."""
+    with contextlib.ExitStack() as stack:
+        views = []
+        for process in (everyone := processes(server)):
+            http = stack.enter_context(httpx.Client(base_url=server.url, timeout=120, trust_env=False, limits=KEPT))
+            with contextlib.ExitStack() as stopped:
+                for other in set(everyone) - {process}:
+                    other.suspend()
+                    stopped.callback(other.resume)
+                    wait_until(lambda other=other: other.status() == psutil.STATUS_STOPPED)
+                assert holds_connection(process, http)
+            views.append(server._replace(http=http))
+        yield views
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("several"), CONFIG).serve() as server, pinned(server) as views:
+        yield views
+
+
+def test_metrics_add_up_and_slots_do_not(both):
+    before = metric(both[0], "stockade_runs_total")
+    for view in (*both, both[1]):
+        view.execute("pass")
+    for view in both:
+        assert metric(view, "stockade_runs_total") == metric(view, "stockade_run_wall_seconds_count") == before + 3
+        assert metric(view, "stockade_slots ") == 5
+
+
+def test_a_quota_is_not_multiplied(both):
+    answers = [view.http.post("/api/v1/execute", json=program(tenant_id="rated")) for view in both * 3]
+    assert [answer.status_code for answer in answers] == [200] * 3 + [429] * 3
+
+
+def test_each_shows_the_other_s_jobs_and_latest_rows(both):
+    for one, other in (both, both[::-1]):
+        assert other.http.get(f"/api/v1/audit/{one.execute('pass')['id']}").status_code == 200
+        assert job(other, submit(one, program()), wait=60)["result"]["stdout"] == "45\n"
+
+
+def test_a_request_that_is_passed_on_does_not_become_a_direct_one(both):
+    for headers in ({"X-Forwarded-For": "192.0.2.1"}, {"Host": "stockade.example"}):
+        assert both[1].http.get("/api/v1/sessions", headers=headers).status_code == 403
+
+
+def test_a_killed_process_is_replaced_and_its_counts_stand(tmp_path):
+    site = Deployment(tmp_path, CONFIG)
+    with site.serve() as server:
+        with pinned(server) as views:
+            answered = [view.execute("pass")["id"] for view in views]
+        assert metric(server, "stockade_runs_total") == 2
+        for process in (old := processes(server)):
+            process.kill()
+        wait_until(lambda: len(set(processes(server)) - set(old)) == 2)
+        with pinned(server) as views:
+            answered += [view.execute("pass")["id"] for view in views]
+            wait_until(lambda: metric(views[0], "stockade_runs_total") == 4)
+        assert "is being replaced" in server.log.read_text()
+    assert sorted(row["id"] for row in site.audit()) == sorted(answered)
+
+
+def test_one_key_is_made_and_sigterm_drains_every_process(tmp_path, capfd):
+    with Deployment(tmp_path).serve("--workers", "2", "--host", "0.0.0.0") as server, pinned(server) as views:
+        (key,) = capfd.readouterr().out.split()
+        for view in views:
+            view.http.headers.update(bearer(key))
+        family = footprint.family(psutil.Process(server.process.pid))
+        with (
+            sleeping(lambda code: views[0].execute(code, limits=PATIENT)) as (_, first),
+            sleeping(lambda code: views[1].execute(code, limits=PATIENT)) as (_, second),
+        ):
+            server.process.send_signal(signal.SIGTERM)
+            wait_until(lambda: not is_listening(server))
+        assert (first.result()["stdout"], second.result()["stdout"]) == ("woken\n", "woken\n")
+        assert (server.process.wait(60), footprint.living(family)) == (0, [])
+        assert len(re.findall("listening on", server.log.read_text())) == 1
+
+
+def test_none_outlives_the_parent(tmp_path):
+    with Deployment(tmp_path, CONFIG).serve() as server:
+        family = footprint.family(psutil.Process(server.process.pid))
+        assert len(family) > 4
+        server.process.kill()
+        wait_until(lambda: not footprint.living(family))
+
+
+def test_a_failure_at_the_start_is_told_once(tmp_path):
+    error = Deployment(tmp_path, CONFIG).command("serve", "--port", "0", "--no-local-runs", exit_code=125)
+    assert error.count("REDIS_URL") == 1 and "Traceback" not in error
