@@ -79,7 +79,7 @@ def test_a_program_that_was_stopped_gets_a_message_and_a_shells_code(cli, code, 
     ("words", "exit_code", "message"),
     [
         (["absent.py"], 125, "cannot read absent.py"),
-        (["."], 125, "Is a directory"),
+        ([".", "--entry", "absent.py"], 125, "is not a file in"),
         (["a.txt"], 125, "--language"),
         (["wide.py"], 125, "UTF-16"),
         (["-", "-l", "cobol"], 125, "unknown language"),
