@@ -21,6 +21,12 @@ def processes(server):
     return sorted(psutil.Process(server.process.pid).children(), key=lambda child: (child.create_time(), child.pid))
 
 
+def own_url(server, number):
+    links = processes(server)[number].net_connections("tcp")
+    (port,) = {link.laddr.port for link in links if link.status == psutil.CONN_LISTEN} - {httpx.URL(server.url).port}
+    return f"http://127.0.0.1:{port}"
+
+
 def holds_connection(process, http):
     port = http.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")[1]
     return any(link.raddr and link.raddr.port == port for link in process.net_connections("tcp"))
@@ -95,6 +101,8 @@ def test_one_key_is_made_and_sigterm_drains_every_process(tmp_path, capfd):
         (key,) = capfd.readouterr().out.split()
         for view in views:
             view.http.headers.update(bearer(key))
+            assert view.http.get("/api/v1/sessions", headers={"Host": "stockade.example"}).json() == []
+            assert view.http.get("/api/v1/sessions", headers=bearer("wrong")).status_code == 401
         family = footprint.family(psutil.Process(server.process.pid))
         with (
             sleeping(lambda code: views[0].execute(code, limits=PATIENT)) as (_, first),
@@ -118,3 +126,19 @@ def test_none_outlives_the_parent(tmp_path):
 def test_a_failure_at_the_start_is_told_once(tmp_path):
     error = Deployment(tmp_path, CONFIG).command("serve", "--port", "0", "--no-local-runs", exit_code=125)
     assert error.count("REDIS_URL") == 1 and "Traceback" not in error
+
+
+def test_a_session_is_reached_through_any_process(both):
+    first, second = (view.http for view in both)
+    path = "/api/v1/sessions/" + second.post("/api/v1/sessions", json={"language": "python"}).json()["id"]
+    data = bytes(range(256)) * 4096
+    assert second.put(f"{path}/files/a%20b", content=iter([data[:9], data[9:]])).status_code == 204
+    assert first.post(f"{path}/execute", json={"code": "size = len(open('a b', 'rb').read())"}).is_success
+    assert second.post(f"{path}/execute", json={"code": "print(size)"}).json()["stdout"] == f"{len(data)}\n"
+    assert second.get(f"{path}/files/a%20b").content == data
+    with pytest.raises(httpx.TimeoutException):
+        httpx.post(
+            own_url(both[1], 1) + f"{path}/execute", json={"code": "while size: pass"}, timeout=1, trust_env=False
+        )
+    assert first.post(f"{path}/execute", json={"code": "print(size > 0)"}).json()["stdout"] == "True\n"
+    assert (second.delete(path).is_success, first.get(f"{path}/files").status_code) == (True, 404)
