@@ -27,8 +27,12 @@ def interleave(rivals: Mapping[str, Callable[[], str]], expected: str, rounds: i
             samples[name].append((time.perf_counter() - started) * 1000)
             if output != expected:
                 raise RuntimeError(f"{name} printed {output!r}, not {expected!r}")
-    kept = {name: sorted(times[_WARM_UP_ROUNDS:]) for name, times in samples.items()}
-    return {name: Latency(_percentile(times, 0.5), _percentile(times, 0.99)) for name, times in kept.items()}
+    return {name: summarize(times[_WARM_UP_ROUNDS:]) for name, times in samples.items()}
+
+
+def summarize(times_ms: list[float]) -> Latency:
+    ordered = sorted(times_ms)
+    return Latency(_percentile(ordered, 0.5), _percentile(ordered, 0.99))
 
 
 def _percentile(ordered: list[float], share: float) -> float:

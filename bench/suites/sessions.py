@@ -27,7 +27,10 @@ def run(quick: bool) -> Iterator[Table]:
     rounds = 3 if quick else 300
     with stockade.Sandbox() as box, running_server() as server:
         yield _calls(box, server.url, rounds)
-        firsts = {"library": partial(_first_byte, box), "WebSocket, once connected": partial(_first_message, server.url)}
+        firsts = {
+            "library": partial(_first_byte, box),
+            "WebSocket, once connected": partial(_first_message, server.url),
+        }
         rows = [(name, *summarize([first() for _ in range(3 + rounds)][3:])) for name, first in firsts.items()]
         yield Table("A stream's first byte, from Python", _COLUMNS, rows)
     yield _idle(5 if quick else 200)
@@ -53,7 +56,9 @@ def _stdout(session: stockade.Session, code: str) -> str:
 
 
 def _over_http(connection: http.client.HTTPConnection, session_id: str) -> str:
-    connection.request("POST", f"/api/v1/sessions/{session_id}/execute", json.dumps({"code": _CALLS["python"]}).encode())
+    connection.request(
+        "POST", f"/api/v1/sessions/{session_id}/execute", json.dumps({"code": _CALLS["python"]}).encode()
+    )
     return json.load(connection.getresponse())["stdout"]
 
 
@@ -64,7 +69,9 @@ def _jupyter() -> Iterator[Callable[[str], str]]:
 
     def execute(code: str) -> str:
         messages: list[dict] = []
-        client.execute_interactive(code, store_history=False, allow_stdin=False, output_hook=messages.append, timeout=60)
+        client.execute_interactive(
+            code, store_history=False, allow_stdin=False, output_hook=messages.append, timeout=60
+        )
         return "".join(message["content"]["text"] for message in messages if message["msg_type"] == "stream")
 
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:

@@ -105,3 +105,12 @@ def test_a_cold_plot_breaks_no_rule_of_the_strict_policy(packaged_box):
 def test_a_pythonpath_of_the_requests_does_not_hide_the_packages(packaged_box):
     options = {"files": {"src/mine.py": "N = 2"}, "env": {"PYTHONPATH": "src"}}
     assert packaged_box.run("import mine, numpy\nprint(numpy.square(mine.N))", **options).stdout == "4\n"
+
+
+def test_a_session_returns_each_figure_once_shown_or_not(packaged_box):
+    with packaged_box.session() as session:
+        shown = session.execute("import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()")
+        left_open = session.execute("plt.plot([2, 1])")
+        assert [file.path for file in shown.files + left_open.files] == ["figure-1.png", "figure-2.png"]
+        assert left_open.files[0].content.startswith(b"\x89PNG")
+        assert session.execute("1").files == []

@@ -92,6 +92,7 @@ def test_another_thread_can_interrupt(box, language, code):
         ("python", "import os\nif os.fork(): os.wait()\n1", "1"),
         ("javascript", "const a = await Promise.resolve('é'); ({a, n: 1n})", "{ a: 'é', n: 1n }"),
         ("javascript", "let a = 1", None),
+        ("javascript", "(await importModule('node:path')).sep", "'/'"),
         ("javascript", "require('path').basename('/a/b')", "'b'"),
         ("javascript", "'" + "é" * 200_000 + "'.length", "200000"),
         ("bash", "a='" + "é" * 100_000 + "'\r\n[[ ${#a} == 100000 ]]\r\n", None),

@@ -1,5 +1,5 @@
 // Runs a session's calls in one global scope, as a browser's console would: with `await`, and `let` that can be
-// declared again. docs/languages.md has the channel's format.
+// declared again. docs/sessions.md has the channel's format.
 "use strict";
 
 const util = require("node:util");
@@ -11,6 +11,8 @@ const { Buffer, process, setImmediate } = globalThis;
 // An answer must not overtake the output of its call.
 for (const stream of [process.stdout, process.stderr]) stream._handle.setBlocking(true);
 globalThis.require = require("node:module").createRequire("/workspace/");
+// `import()` does not work in code that the inspector evaluates.
+globalThis.importModule = (name) => import(name.startsWith(".") ? require("node:path").resolve(name) : name);
 process.argv.length = 1;
 
 // The inspector gives only handles to values. One that is passed to a function on this object comes back for real.

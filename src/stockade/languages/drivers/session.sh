@@ -1,4 +1,4 @@
-# Runs a session's calls in one shell. docs/languages.md has the channel's format.
+# Runs a session's calls in one shell. docs/sessions.md has the channel's format.
 #
 # Only an interactive shell survives an interrupt or a failed expansion: it drops what it was doing and goes back to its
 # prompt. So the loop is the prompt's command, and no prompt is ever reached.
@@ -14,7 +14,7 @@ __serial=0
 __answer_and_read() {
     local status=${__failure:-$?} length
     builtin trap '' INT
-    set +e
+    set +ex
     __failure=
     [[ -z $__serial ]] || builtin printf '%d %d - 0\n' "$__serial" "$status" >&"$__channel"
     IFS=' ' builtin read -r -u "$__channel" __serial length _ || exit
