@@ -2,13 +2,14 @@
 PYTEST_ARGS ?=
 SERVE_ARGS ?=
 BENCH_ARGS ?=
+COMPOSE ?= docker compose
 
 BIN := .venv/bin
 NEED := scripts/install-system-packages
 # --inexact leaves the bench group in place once it has been installed.
 SYNC := scripts/uv sync --locked --inexact --compile-bytecode
 
-.PHONY: setup serve test test-security test-vm lint bench build editor
+.PHONY: up down test-deploy setup serve test test-security test-vm lint bench build editor
 # Two package managers at once would fight over their locks.
 .NOTPARALLEL:
 
@@ -20,7 +21,7 @@ serve: setup
 
 test: setup
 	@$(NEED) serve test
-	$(BIN)/pytest tests --ignore=tests/vm $(PYTEST_ARGS)
+	$(BIN)/pytest tests --ignore=tests/vm --ignore=tests/deploy $(PYTEST_ARGS)
 
 test-security: setup
 	@$(NEED) serve test
@@ -29,6 +30,15 @@ test-security: setup
 test-vm: setup
 	@$(NEED) serve test vm
 	$(BIN)/pytest tests/vm $(PYTEST_ARGS)
+
+test-deploy: setup .cache/deploy-tools
+	PATH=$(CURDIR)/.cache/deploy-tools/bin:$$PATH $(BIN)/pytest tests/deploy $(PYTEST_ARGS)
+
+up:
+	deploy/up $(COMPOSE)
+
+down:
+	cd deploy && $(COMPOSE) down
 
 lint: setup
 	$(BIN)/ruff check .
@@ -46,6 +56,10 @@ build:
 # Rebuilds the console's editor, which is committed so that installing needs no Node.
 editor:
 	cd scripts/editor && npm ci --ignore-scripts && npm run build
+
+# Debian has no Kubernetes server, and only the first Compose.
+.cache/deploy-tools:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge docker-compose etcd kubernetes-client kubernetes-server
 
 .venv/.synced: pyproject.toml uv.lock
 	$(SYNC)

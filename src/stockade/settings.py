@@ -91,6 +91,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """See docs/configuration.md for what each one means."""
 
     backend: Literal["native", "wasm"] = "native"
+    apparmor_profile: str | None = None
     limits: LimitSettings = LimitSettings()
     policy: Policy = "default"
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None

@@ -1,11 +1,15 @@
 """C and Python on the wasm backend give what they give natively, as far as WASI goes."""
 
+import json
+import os
 import socket
+import subprocess
 
 import pytest
 
 import stockade
 from stockade import Limits
+from tests.serving import STOCKADE
 
 PYTHON = {
     "stdin": "import sys\nprint(input(), sys.stdin.read().split())",
@@ -156,3 +160,11 @@ def test_only_languages_that_run_on_webassembly_are_offered(jailed):
 def test_the_strict_policy_holds(jailed, language, code, allowed):
     assert jailed.run(code, language).ok
     assert jailed.run(code, language, policy="strict").ok == allowed
+
+
+@pytest.mark.parametrize(("cgroup", "jail"), [("", "ok"), ("/cgroup.procs/none", "failed")])
+def test_the_doctor_says_whether_there_is_a_jail_and_tests_the_language_either_way(cgroup, jail, tmp_path):
+    env = os.environ | {"STOCKADE_BACKEND": "wasm", "STOCKADE_CGROUP": cgroup, "STOCKADE_RUNTIME_DIR": str(tmp_path)}
+    done = subprocess.run([*STOCKADE, "doctor", "--json", "-l", "wasm"], env=env, capture_output=True)
+    outcomes = {check["name"]: check["outcome"] for check in json.loads(done.stdout)["checks"]}
+    assert (outcomes["jail"], outcomes["wasm"], done.returncode) == (jail, "ok", jail == "failed")

@@ -8,10 +8,12 @@ import msgspec
 
 from stockade.cli.setup import command_settings
 from stockade.doctor.examination import examine
+from stockade.doctor.hardening import inspect_host
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-l", "--language", action="append", default=[], help="test only this one; may be repeated")
+    parser.add_argument("--host", action="store_true", help="check the hardening of the host, and not the jail")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
         "--fix", action="store_true", help="as root: first give the user who called sudo a cgroup and user namespaces"
@@ -21,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     changes = _fix(quietly=options.json) if options.fix and sys.platform == "linux" else []
     checks = []
-    for check in examine(command_settings(waiting_jails=0), options.language):
+    settings = command_settings(waiting_jails=0)
+    hardening = options.host and sys.platform == "linux"
+    for check in inspect_host(settings) if hardening else examine(settings, options.language):
         checks.append(check)
         if not options.json:
             outcome = "FAILED" if check.outcome == "failed" else check.outcome
@@ -30,7 +34,8 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print(msgspec.json.encode({"ok": not failed, "changes": changes, "checks": checks}).decode())
     else:
-        print(f"\nFailed: {', '.join(failed)}." if failed else "\nEvery layer holds on this host.")
+        all_well = "Nothing is left to harden." if hardening else "Every layer holds on this host."
+        print(f"\nFailed: {', '.join(failed)}." if failed else f"\n{all_well}")
     return 1 if failed else 0
 
 

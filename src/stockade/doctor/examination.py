@@ -38,7 +38,7 @@ def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
         yield Check("host", "jail", "failed", remedies.NOT_LINUX)
         return
     try:
-        yield from _layers(settings)
+        yield from _layers_around_wasm(settings) if settings.backend == "wasm" else _layers(settings)
         with Sandbox(settings) as box:
             yield from (_self_test(box, manifest) for manifest in manifests)
     except (HostError, InvalidRequest, SupervisorLost) as error:
@@ -59,6 +59,14 @@ def _layers(settings: Settings) -> Iterator[Check]:
         yield Check("host", "jail", "ok", "a jail can be built")
         for proof in proofs(host_file.name):
             yield _prove(box, proof)
+
+
+def _layers_around_wasm(settings: Settings) -> Iterator[Check]:
+    """The proofs are native programs. A missing jail is a failure, but the self-tests can run without it."""
+    try:
+        yield from _layers(replace(settings, backend="native"))
+    except HostError as error:
+        yield Check("host", "jail", "failed", f"WebAssembly is the only boundary here: {error}")
 
 
 def _prove(box: Sandbox, proof: Proof) -> Check:

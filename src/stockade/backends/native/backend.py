@@ -9,6 +9,7 @@ import resource
 from stockade.backends.native import seccomp
 from stockade.backends.native.cgroup_tree import CgroupTree
 from stockade.backends.native.host_uids import HostUids
+from stockade.backends.native.inside.lockdown import NO_PROFILE
 from stockade.backends.native.inside.plans import JailPlan, TemplatePlan
 from stockade.backends.native.jail import NativeJail
 from stockade.backends.native.root import plan_root
@@ -70,6 +71,11 @@ class NativeBackend:
         try:
             return await self._fork(spec, awaited)
         except JailFailed as error:
+            if NO_PROFILE in str(error):
+                raise HostError(
+                    f"{NO_PROFILE}: {self._settings.apparmor_profile}. Load it with apparmor_parser --replace, "
+                    "on a kernel with AppArmor (setting: apparmor_profile)"
+                ) from None
             if any(sign in str(error) for sign in _REFUSED_BY_HOST):
                 raise HostError(f"cannot build a jail: {error}. {remedies.for_namespaces()}") from None
             raise
@@ -83,7 +89,12 @@ class NativeBackend:
                 raise Unsuitable("the preloaded modules take most of the memory limit")
             uid = self._uids.take() if self._uids else None
             plan = JailPlan(
-                seat=seat, host_uid=uid, cgroup_v2=self._cgroups.v2, rehearse=not awaited, **_plan_fields(spec)
+                seat=seat,
+                host_uid=uid,
+                cgroup_v2=self._cgroups.v2,
+                rehearse=not awaited,
+                apparmor_profile=self._settings.apparmor_profile,
+                **_plan_fields(spec),
             )
             jail = NativeJail(template, plan, self._cgroups.create(spec, template.inherited_bytes), self._jail_gone)
         except BaseException:

@@ -38,6 +38,8 @@ class WasmBackend:
         try:
             return await self._proven_native()
         except HostError as error:
+            if self._settings.apparmor_profile:  # a layer that was asked for by name is never left out
+                raise
             _log.warning("WebAssembly runs without a native jail around it, as backend wasm-unjailed: %s", error)
             unjailed = UnjailedBackend(self._settings, self._runtime_dir, str(error))
             self.name = unjailed.name

@@ -8,6 +8,9 @@ from . import linux
 from .plans import NOBODY, JailPlan
 from .rootfs import CPUS_ONLINE
 
+NO_PROFILE = "the AppArmor profile is not loaded and enforcing"
+
+_APPARMOR_LABEL = "/proc/self/attr/apparmor/current"
 _INERT = linux.MS_NOSUID | linux.MS_NODEV
 _MAX_FD = 2**31 - 1
 
@@ -22,6 +25,7 @@ def lock_down(plan: JailPlan, cgroup_fds: list[int], network_fd: int, last_capab
     volunteer_for_oom_kill()
     enter_user_namespace()
     drop_capabilities(last_capability)
+    enter_apparmor_profile(plan.apparmor_profile)
     return install_tripwires(plan.tripwires)
 
 
@@ -86,6 +90,19 @@ def drop_capabilities(last_capability: int) -> None:
     for capability in range(last_capability + 1):
         linux.prctl(linux.PR_CAPBSET_DROP, capability)
     linux.capset(0)
+
+
+def enter_apparmor_profile(name: str | None) -> None:
+    """Stacked, because under `no_new_privs` a process that has a profile already may add one but not change it."""
+    if name:
+        try:
+            _write(_APPARMOR_LABEL, b"stack " + name.encode())
+            with open(_APPARMOR_LABEL, "rb", buffering=0) as label:
+                enforced = label.read().endswith((b"(enforce)\n", b"(kill)\n", b"(mixed)\n"))
+        except OSError:
+            enforced = False
+        if not enforced:
+            raise RuntimeError(NO_PROFILE)
 
 
 def install_tripwires(program: bytes) -> int:

@@ -42,6 +42,7 @@ class JailPlan(Plan):
     cpus: int
     rlimits: list[tuple[int, int, int]]
     stack_bytes: int
+    apparmor_profile: str | None
     tripwires: bytes
     exec_key: int
     streams: int
