@@ -1,11 +1,14 @@
+import contextlib
+import http.client
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from tests import databases
-from tests.deployment import Deployment, job, program, sleeper, submit
+from tests.apart import Sleeper
+from tests.deployment import Deployment, job, metric, program, sleeper, submit
 from tests.waiting import wait_until
 
 CONFIG = """
@@ -77,10 +80,27 @@ def test_the_day_s_cpu_is_shared(pair):
 
 
 def test_hanging_up_does_not_make_cpu_free(pair):
-    with pytest.raises(httpx.TimeoutException):
-        pair[0].http.post("/api/v1/execute", json=program("while True: pass", tenant_id="evasive"), timeout=1)
+    sleeping = Sleeper()
+    with contextlib.closing(http.client.HTTPConnection(pair[0].url.removeprefix("http://"))) as caller:
+        body = program(sleeping.code, tenant_id="evasive", limits={"wall_time_ms": 120_000})
+        caller.request("POST", "/api/v1/execute", json.dumps(body))
+        sleeping.wait_for_start()
+        time.sleep(0.5)
     wait_until(lambda: pair[0].http.get("/api/v1/audit?tenant_id=evasive").json()["runs"])
     assert execute(pair[0], "evasive").status_code == 429
+
+
+@pytest.mark.parametrize("through_redis", [False, True])
+def test_a_run_that_is_cancelled_while_it_waits_is_not_charged_for_that(tmp_path, redis, through_redis):
+    config = "slots = 1\ntenants.patient.cpu_seconds_per_day = 2.5"
+    with Deployment(tmp_path, config, **{"REDIS_URL": redis.url} if through_redis else {}).serve() as server:
+        holder = submit(server, sleeper(150))
+        wait_until(lambda: metric(server, "stockade_slots_in_use"))
+        waiter = submit(server, program(tenant_id="patient", limits={"cpu_cores": 1}))
+        time.sleep(3)
+        for job_id in (waiter, holder):
+            assert server.http.delete(f"/api/v1/jobs/{job_id}").json()["state"] == "cancelled"
+        assert job(server, submit(server, program(tenant_id="patient")), wait=20)["state"] == "done"
 
 
 def test_the_depth_of_the_queue_is_shared(pair):

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from msgspec.structs import replace
 
@@ -13,6 +15,10 @@ from stockade.host.tally import TALLY, Tally
 from stockade.model.errors import Busy
 
 _RECHECK_S = 0.1
+_WORTH_TELLING_S = 0.05
+
+# It hears of each long wait of the current task, as `Stopwatch.note_wait` does.
+WAIT_LISTENER: ContextVar[Callable[[float | None], None] | None] = ContextVar("wait listener", default=None)
 
 
 class Slot:
@@ -36,6 +42,21 @@ class Slot:
         if load != self._load:
             old, self._load = self._load, load
             self._admission.exchange(old, load)
+
+
+@contextlib.contextmanager
+def _telling_of_wait() -> Iterator[None]:
+    if not (listener := WAIT_LISTENER.get()):
+        yield
+        return
+    since = time.monotonic()
+    timer = asyncio.get_running_loop().call_later(_WORTH_TELLING_S, lambda: listener(time.monotonic() - since))
+    try:
+        yield
+    finally:
+        timer.cancel()
+        if time.monotonic() - since > _WORTH_TELLING_S / 2:  # a timer can be a little early
+            listener(None)
 
 
 class Admission:
@@ -63,7 +84,8 @@ class Admission:
             return turn.result()
         try:
             async with asyncio.timeout(wait_s):
-                return await turn
+                with _telling_of_wait():
+                    return await turn
         except BaseException as error:
             if turn.cancelled():
                 self._dispatch()

@@ -21,6 +21,7 @@ from stockade.model.language import LanguageInfo
 from stockade.model.limits import Limits
 from stockade.model.request import Request
 from stockade.model.result import Result, internal_error, new_id
+from stockade.model.stopwatch import Stopwatch
 from stockade.settings import Settings
 from stockade.store.chores import Outage
 from stockade.store.redis_link import connect
@@ -43,8 +44,9 @@ class _Pool:
 
 
 class _Sent:
-    def __init__(self, pool: _Pool, job: Job) -> None:
+    def __init__(self, pool: _Pool, job: Job, stopwatch: Stopwatch) -> None:
         self.pool = pool
+        self.stopwatch = stopwatch
         self.job = job
         self.seen_at = math.inf
         self.reply: asyncio.Future[msgspec.Raw | None] = asyncio.get_running_loop().create_future()
@@ -82,14 +84,20 @@ class Fleet:
     def room(self, language: str) -> int:
         return sum(pool.slots for pool in self._pools.values() if language in pool.languages)
 
-    async def run(self, request: Request, /, *, wait_s: float | None = None) -> Result:
-        expected = self._forecast.of(request)
+    async def run(
+        self, request: Request, /, *, wait_s: float | None = None, stopwatch: Stopwatch | None = None
+    ) -> Result:
+        expected, stopwatch = self._forecast.of(request), stopwatch or Stopwatch()
         deadline = None if wait_s is None else time.monotonic() + wait_s
         losses, patience_s = 0, 1.0
         while losses < _MOST_LOSSES:
+            stopwatch.set(0, going=False)  # an attempt that was turned away or lost is not the tenant's cost
             pool = await self._choose(request, expected, deadline)
+            stopwatch.set(0, going=True)
             try:
-                reply = await self._offer(pool, request, expected, min(patience_s, _left(deadline)), deadline)
+                reply = await self._offer(
+                    pool, request, expected, min(patience_s, _left(deadline)), deadline, stopwatch
+                )
                 if reply:
                     return wire.unpack_reply(bytearray(reply), wire.RESULT)
                 losses += 1
@@ -150,7 +158,13 @@ class Fleet:
         )
 
     async def _offer(
-        self, pool: _Pool, request: Request, expected: Expected, patience_s: float, deadline: float | None
+        self,
+        pool: _Pool,
+        request: Request,
+        expected: Expected,
+        patience_s: float,
+        deadline: float | None,
+        stopwatch: Stopwatch,
     ) -> msgspec.Raw | None:
         arguments = {
             "request": self._spelled_out(request, expected, pool),
@@ -158,7 +172,7 @@ class Fleet:
             "answer_to": self._inbox,
         }
         job = Job("run", arguments, pool.queue, key=next(self._keys), timeout=0, ttl=-1)
-        sent = self._sent[job.key] = _Sent(pool, job)
+        sent = self._sent[job.key] = _Sent(pool, job, stopwatch)
         pool.sent[request.tenant] += 1
         try:
             with contextlib.suppress(RedisError):  # whether it arrived or not, the watch finds out
@@ -220,7 +234,11 @@ class Fleet:
             adverts, known = [], [False] * len(under_way)
         now = time.monotonic()
         self._count_slots(adverts, now)
+        ran_s = {key: seconds for advert in adverts for key, seconds in advert.holding.items()}
         for sent, exists in zip(under_way, known, strict=True):
+            if exists:  # it may have started just after the last advert
+                longest_s = ran_s.get(sent.job.key, 0) + pools.ADVERT_EVERY_S
+                sent.stopwatch.set(min(sent.stopwatch.read(), longest_s), going=True)
             if exists and not sent.pool.slots and await self._withdraw(sent):
                 sent.settle(msgspec.Raw(msgspec.msgpack.encode(("its workers have left", "Busy"))))
             elif exists and now - sent.pool.seen_at < _MISSING_S:

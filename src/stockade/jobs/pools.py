@@ -16,6 +16,7 @@ from stockade.model.language import LanguageInfo
 
 BLOCK_S = 1
 TIMEOUT_S = 10
+ADVERT_EVERY_S = 0.5
 ADVERT_LIFE_S = 4
 _WORKERS = "stockade:workers"
 _load: Any = msgspec.msgpack.decode
@@ -38,7 +39,7 @@ class Advert(Struct, frozen=True):
 
     ability: Ability
     slots: int
-    holding: list[str]
+    holding: dict[str, float]  # the key of each run, and the longest that it can have held a slot
 
 
 class Answer(Struct, frozen=True, array_like=True):

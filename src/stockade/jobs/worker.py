@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import weakref
 from typing import Any, ClassVar
 
 import msgspec
@@ -14,6 +15,7 @@ from stockade.jobs import pools
 from stockade.library.async_sandbox import AsyncSandbox
 from stockade.model.errors import StockadeError, Unavailable
 from stockade.model.request import Request
+from stockade.model.stopwatch import Stopwatch
 from stockade.store.chores import Outage
 from stockade.store.redis_link import connect
 
@@ -40,6 +42,7 @@ class _Worker(saq.Worker[Any]):
         self._box = box
         self._ability = ability
         self._redis = connect(url, pools.TIMEOUT_S)
+        self._stopwatches: weakref.WeakValueDictionary[str, Stopwatch] = weakref.WeakValueDictionary()
         self._outage = Outage("reach Redis")
         super().__init__(
             pools.PoolQueue(self._redis, ability.pool),
@@ -59,7 +62,7 @@ class _Worker(saq.Worker[Any]):
         finally:
             advertising.cancel()
             with contextlib.suppress(RedisError):
-                await pools.advertise(self._redis, self.id, pools.Advert(self._ability, 0, []))
+                await pools.advertise(self._redis, self.id, pools.Advert(self._ability, 0, {}))
             await self._redis.aclose()
 
     async def worker_info(self, ttl: int = 60) -> Any:
@@ -72,19 +75,22 @@ class _Worker(saq.Worker[Any]):
     async def _advertise(self) -> None:
         while True:
             slots = 0 if self.event.is_set() else self.concurrency
-            advert = pools.Advert(self._ability, slots, [job.key for job in self.job_task_contexts])
+            stopwatches = {job.key: self._stopwatches.get(job.key) or Stopwatch() for job in self.job_task_contexts}
+            advert = pools.Advert(self._ability, slots, {key: each.read() for key, each in stopwatches.items()})
             try:
                 await pools.advertise(self._redis, self.id, advert)
                 self._outage.over()
             except RedisError as error:
                 self._outage.failed(Unavailable(str(error)))
-            await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(pools.ADVERT_EVERY_S)
 
     async def _run(self, context: Any, *, request: bytes, wait_s: float, answer_to: str) -> None:
         """With no room for the run within `wait_s`, it answers Busy, and the server offers the run again."""
         reply: tuple[object, str | None]
+        stopwatch = self._stopwatches[context["job"].key] = Stopwatch()
         try:
-            reply = await self._box.run(msgspec.msgpack.decode(request, type=Request), wait_s=wait_s), None
+            decoded = msgspec.msgpack.decode(request, type=Request)
+            reply = await self._box.run(decoded, wait_s=wait_s, stopwatch=stopwatch), None
         except msgspec.ValidationError as error:
             reply = str(error), "InvalidRequest"
         except StockadeError as error:

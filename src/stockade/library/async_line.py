@@ -5,8 +5,11 @@ import itertools
 import os
 from typing import Any
 
+import msgspec
+
 from stockade.library.line import NeverHeard
 from stockade.model.errors import SupervisorLost
+from stockade.model.stopwatch import Stopwatch
 from stockade.supervisor import wire
 
 
@@ -19,22 +22,25 @@ class AsyncLine(asyncio.Protocol):
         self._frames = wire.Frames()
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[bytearray]] = {}
+        self._stopwatches: dict[int, Stopwatch | None] = {}
 
     @property
     def usable(self) -> bool:
         return not self._transport.is_closing() and self._pid == os.getpid()
 
-    async def exchange(self, call: wire.Call) -> bytearray:
+    async def exchange(self, call: wire.Call, stopwatch: Stopwatch | None = None) -> bytearray:
         number = next(self._numbers)
         self._transport.write(wire.pack_call(number, call))
         reply: asyncio.Future[bytearray] = self.loop.create_future()
-        self._waiting[number] = reply
+        self._waiting[number], self._stopwatches[number] = reply, stopwatch
         try:
             return await reply
         except asyncio.CancelledError:
             if self._waiting.pop(number, None) and self.usable:
                 self._transport.write(wire.pack(number, wire.Cancel()))
             raise
+        finally:
+            del self._stopwatches[number]
 
     def close(self) -> None:
         self._transport.close()
@@ -44,7 +50,11 @@ class AsyncLine(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         for number, payload in self._frames.feed(data):
-            if (reply := self._waiting.pop(number, None)) and not reply.done():
+            if number == wire.WAIT:
+                call_number, waited_s = msgspec.msgpack.decode(payload)
+                if stopwatch := self._stopwatches.get(call_number):
+                    stopwatch.note_wait(waited_s)
+            elif (reply := self._waiting.pop(number, None)) and not reply.done():
                 reply.set_result(payload)
 
     def connection_lost(self, error: Exception | None) -> None:

@@ -21,6 +21,7 @@ from stockade.model.request import Content, Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, to_request
 from stockade.model.session import AsyncSession, Opening, session_request
+from stockade.model.stopwatch import Stopwatch
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
 from stockade.supervisor.process import SupervisorProcess
@@ -44,12 +45,18 @@ class AsyncSandbox:
         await self.close()
 
     async def run(
-        self, code: Content | Request, language: str | None = None, *, wait_s: float | None = None, **options: Any
+        self,
+        code: Content | Request,
+        language: str | None = None,
+        *,
+        wait_s: float | None = None,
+        stopwatch: Stopwatch | None = None,
+        **options: Any,
     ) -> Result:
         """Run one program. With `wait_s`, raise `Busy` if its turn has not come after that many seconds."""
         request = to_request(code, language, **options)
         try:
-            return await self._call(wire.Run(request, wait_s), wire.RESULT)
+            return await self._call(wire.Run(request, wait_s, tell_waits=bool(stopwatch)), wire.RESULT, stopwatch)
         except SupervisorLost as error:
             return internal_error(request, str(error))
 
@@ -99,17 +106,19 @@ class AsyncSandbox:
             (await opening)[1].close()
         await asyncio.to_thread(self._supervisor.close)
 
-    async def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]") -> T:
+    async def _call(
+        self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]", stopwatch: Stopwatch | None = None
+    ) -> T:
         with contextlib.suppress(NeverHeard):
-            return wire.unpack_reply(await self._exchange(call), decoder)
+            return wire.unpack_reply(await self._exchange(call, stopwatch), decoder)
         try:
-            return wire.unpack_reply(await self._exchange(call), decoder)
+            return wire.unpack_reply(await self._exchange(call, stopwatch), decoder)
         except SupervisorLost:
             self._supervisor.explain_loss()
             raise
 
-    async def _exchange(self, call: wire.Call) -> bytearray:
-        return await (await self._line()).exchange(call)
+    async def _exchange(self, call: wire.Call, stopwatch: Stopwatch | None) -> bytearray:
+        return await (await self._line()).exchange(call, stopwatch)
 
     async def _line(self) -> AsyncLine:
         loop = asyncio.get_running_loop()

@@ -16,6 +16,7 @@ from stockade.model.language import LanguageInfo
 from stockade.model.request import Content, Request, as_bytes
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, to_request
+from stockade.model.stopwatch import Stopwatch
 from stockade.service import logs
 from stockade.service.doorman import Doorman
 from stockade.service.metrics import Metrics
@@ -37,7 +38,9 @@ class Executor(Protocol):
     def window(self) -> int:
         """How many runs under way keep it busy."""
 
-    async def run(self, code: Request, /, *, wait_s: float | None = None) -> Result: ...
+    async def run(
+        self, code: Request, /, *, wait_s: float | None = None, stopwatch: Stopwatch | None = None
+    ) -> Result: ...
 
     async def languages(self) -> list[LanguageInfo]: ...
 
@@ -62,7 +65,7 @@ class Gate:
         """With `wait` the run waits its turn. Otherwise it is refused when a quota, or every slot, is taken."""
         async with self.passage(caller, request, wait=wait) as passage:
             wait_s = None if wait else self.settings.slot_wait_ms / 1000
-            return passage.record(await self.executor.run(passage.request, wait_s=wait_s))
+            return passage.record(await self.executor.run(passage.request, wait_s=wait_s, stopwatch=passage.stopwatch))
 
     def runner(self, caller: Caller) -> "GatedRunner":
         return GatedRunner(self, caller)
@@ -103,6 +106,8 @@ class Passage:
         self._gate.store.spool.check()
         self._release = await self._gate.quotas.take(self.request.tenant, wait=self._wait, rate=self._rate)
         self._began = time.monotonic()
+        # Given to the executor, it keeps a wait for a slot off the bill of a run that is cancelled.
+        self.stopwatch = Stopwatch() if self._gate.quotas.of(self.request.tenant).cpu_seconds_per_day else None
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -153,7 +158,8 @@ class Passage:
         elapsed_s = time.monotonic() - self._began
         with contextlib.suppress(StockadeError):  # a request that could not have run, or a record that has to wait
             limits = self._gate.quotas.forecast.of(self.request).limits
-            self._cpu_s = min(elapsed_s * limits.cpu_cores, limits.cpu_time_ms / 1000)
+            ran_s = self.stopwatch.read() if self.stopwatch else elapsed_s
+            self._cpu_s = min(ran_s * limits.cpu_cores, limits.cpu_time_ms / 1000)
             failed = isinstance(error, Exception)
             result = internal_error(self.request, type(error).__name__)
             result = replace(

@@ -29,4 +29,4 @@ class JobPassway:
     async def run(self, caller: Caller, request: Request, started: Callable[[], None]) -> Result:
         async with self._gate.passage(caller, request, wait=True, rate=False) as passage:
             started()
-            return passage.record(await self._executor.run(passage.request))
+            return passage.record(await self._executor.run(passage.request, stopwatch=passage.stopwatch))

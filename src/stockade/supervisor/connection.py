@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from stockade.engine.admission import WAIT_LISTENER
 from stockade.engine.engine import Engine
 from stockade.engine.live import Live
 from stockade.engine.sessions import OpenSession
@@ -86,6 +87,8 @@ class Connection(asyncio.Protocol):
     async def _answer(self, number: int, call: wire.Call) -> None:
         try:
             if isinstance(call, wire.Run):
+                if call.tell_waits:
+                    WAIT_LISTENER.set(lambda waited_s: self._send(wire.WAIT, (number, waited_s)))
                 self._reply(number, await self._engine().run(call.request, call.wait_s, self._live))
             elif isinstance(call, wire.ReadTally):
                 self._reply(number, self._engine().tally())
@@ -132,8 +135,11 @@ class Connection(asyncio.Protocol):
 
     def _reply(self, number: int, value: Any, error: str | None = None) -> None:
         self._send_events(everything=True)
+        self._send(number, (value, error))
+
+    def _send(self, number: int, message: Any) -> None:
         if not self._transport.is_closing():
-            self._transport.write(wire.pack(number, (value, error)))
+            self._transport.write(wire.pack(number, message))
 
     def _forget(self, number: int) -> None:
         self._all_tasks.discard(self._calls.pop(number))

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # The number on the events of a live run, of which a connection carries one at most.
 EVENT = 2**64 - 1
+# The number on news of a run that waits for a slot: the number of its call, and what `Stopwatch.note_wait` takes.
+WAIT = EVENT - 1
 
 _HEADER = struct.Struct("<QQ")
 _encoder = msgspec.msgpack.Encoder()
@@ -29,6 +31,7 @@ class Run(Struct, tag=True):
     wait_s: float | None = None
     live: bool = False  # it sends events, takes signals, and is fed its stdin unless the request has one
     unbuffered: bool = False
+    tell_waits: bool = False
 
 
 class Feed(Struct, tag=True):
