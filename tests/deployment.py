@@ -12,7 +12,12 @@ class Deployment:
     def __init__(self, folder, config="", **env):
         self.folder = folder
         (folder / "stockade.toml").write_text(config)
-        self.env = {"STOCKADE_DATA_DIR": str(folder / "data"), "STOCKADE_CONFIG": str(folder / "stockade.toml"), **env}
+        self.env = {
+            "STOCKADE_DATA_DIR": str(folder / "data"),
+            "STOCKADE_CONFIG": str(folder / "stockade.toml"),
+            "STOCKADE_RUNTIME_DIR": str(folder / "run"),  # so that no other run on the host takes its slots
+            **env,
+        }
 
     def serve(self, *flags, **env):
         return running_server(*flags, **self.env | env)
