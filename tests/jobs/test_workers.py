@@ -83,3 +83,10 @@ def test_cancelling_a_job_frees_its_worker(site, redis):
 
 def test_a_worker_needs_redis(tmp_path):
     assert "REDIS_URL" in Deployment(tmp_path).command("worker", exit_code=125)
+
+
+def test_a_server_without_jails_has_no_streams_or_sessions_and_the_command_does_without(site, tmp_path):
+    (tmp_path / "a.py").write_text("print(45)")
+    with site.serve("--no-local-runs") as server, site.worker():
+        assert server.http.post("/api/v1/sessions", json={"language": "python"}).status_code == 501
+        assert site.command("run", "-u", "--url", server.url, str(tmp_path / "a.py")) == "45\n"

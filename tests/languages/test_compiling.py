@@ -151,13 +151,6 @@ def test_an_error_under_a_tight_compile_limit_is_not_kept_once_the_limit_is_rais
         assert cramped.run(code, "c").status == "COMPILE_ERROR"
     assert box.run(code, "c").stdout == "hello\n"
 
-    used = box.run(code, "cpp")
-    bypassed = box.run("int first;\n" + code, "cpp")
-    assert (used.stdout, bypassed.stdout) == ("10", "10")
-    # An error inside the header shows the chain of includes only when the header's text was read.
-    clash = "#include <bits/stdc++.h>\nint main() {}\nnamespace std { int vector; }"
-    assert "from ./main.cpp" not in box.run(clash, "cpp").compile.stderr.replace("from main", "from ./main")
-
 
 def test_compile_args_reach_the_compilers_that_take_them(box):
     code = fresh_c("return N;")

@@ -1,6 +1,7 @@
 """Run a program in a jail, with its stdin, output and exit code passed through."""
 
 import argparse
+import contextlib
 import signal
 import sys
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from stockade.cli.program import read_program, write_files
 from stockade.cli.setup import add_url_flag, open_runner
 from stockade.cli.units import add_limit_flags, limits_from
 from stockade.model.documents import ResultDocument
+from stockade.model.errors import Unsupported
 from stockade.model.events import Output
 from stockade.model.limits import Preset
 from stockade.model.request import Policy
@@ -61,15 +63,16 @@ def main(options: argparse.Namespace) -> int:
     }
     unbuffered = options.unbuffered or sys.stdout.isatty()
     with open_runner(options.url, waiting_jails=0) as box:
-        # A server may have only workers, which do not stream, so it is asked to only when that matters.
-        if options.json or (options.url and not unbuffered):
+        result = None
+        # A server takes larger requests, and sends the output only once, when it does not stream.
+        if not options.json and (unbuffered or not options.url):
+            with contextlib.suppress(Unsupported), box.stream(**request, unbuffered=unbuffered) as stream:
+                _pass_on(stream)
+                result = stream.result()
+        if not result:
             result = box.run(**request)
             if not options.json:
                 _pass_on([Output("stdout", result.stdout_bytes), Output("stderr", result.stderr_bytes)])
-        else:
-            with box.stream(**request, unbuffered=unbuffered) as stream:
-                _pass_on(stream)
-                result = stream.result()
         if options.json:
             document = ResultDocument.of(result, "base64" if options.base64 else "text")
             sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")

@@ -38,6 +38,7 @@ _ERRORS: dict[int, type[errors.StockadeError]] = {
     404: errors.NotFound,
     413: errors.InvalidRequest,
     422: errors.InvalidRequest,
+    501: errors.Unsupported,
     502: errors.Unavailable,
     503: errors.Busy,
     504: errors.Unavailable,

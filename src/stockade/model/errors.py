@@ -9,6 +9,10 @@ class InvalidRequest(StockadeError, ValueError):
     """A value in the request is wrong, unsupported or above a ceiling."""
 
 
+class Unsupported(InvalidRequest):
+    """The request is sound, but this server cannot serve its kind."""
+
+
 class InvalidSettings(StockadeError, ValueError):
     """A flag, an environment variable, `stockade.toml` or a language manifest is wrong."""
 

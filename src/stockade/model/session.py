@@ -176,12 +176,9 @@ def session_request(
     limits: Limits | None = None,
     preset: Preset | None = None,
     files: dict[str, Content] | None = None,
-    env: dict[str, str] | None = None,
     tenant_id: str | None = None,
     task_id: str | None = None,
 ) -> Request:
-    """The fields of a request that a session can have."""
+    """The fields of a request that a session can have. With `env`, code could run as it starts, outside any call."""
     preset = preset or "interactive"
-    return Request(
-        "", language, limits=limits, preset=preset, files=files, env=env, tenant_id=tenant_id, task_id=task_id
-    )
+    return Request("", language, limits=limits, preset=preset, files=files, tenant_id=tenant_id, task_id=task_id)

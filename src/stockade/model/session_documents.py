@@ -16,7 +16,6 @@ class SessionDocument(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     limits: Limits | None = None
     preset: Preset | None = None
     files: dict[str, str | Base64] | None = None
-    env: dict[str, str] | None = None
     tenant_id: Label | None = None
     task_id: Label | None = None
 

@@ -9,7 +9,16 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 
 from stockade.model.documents import Problem
-from stockade.model.errors import Busy, InvalidRequest, NotFound, OverQuota, StockadeError, Unauthorized, Unavailable
+from stockade.model.errors import (
+    Busy,
+    InvalidRequest,
+    NotFound,
+    OverQuota,
+    StockadeError,
+    Unauthorized,
+    Unavailable,
+    Unsupported,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +46,8 @@ def documented(meanings: dict[int, str]) -> dict[int, ResponseSpec]:
 def refusal(error: StockadeError) -> tuple[int, dict[str, str]]:
     """The status and headers for an error, whichever form its body takes."""
     match error:
+        case Unsupported():
+            return 501, {}
         case InvalidRequest():
             return 422, {}
         case Unauthorized():

@@ -11,7 +11,7 @@ from litestar.exceptions import WebSocketDisconnect
 
 from stockade.library.async_sandbox import AsyncSandbox
 from stockade.library.async_stream import AsyncStream
-from stockade.model.errors import InvalidRequest
+from stockade.model.errors import Unsupported
 from stockade.model.events import Event
 from stockade.model.request import Request
 from stockade.model.result import Result
@@ -26,7 +26,7 @@ _READER_PATIENCE_S = 30
 
 def local_box(gate: Gate) -> AsyncSandbox:
     if not isinstance(gate.executor, AsyncSandbox):
-        raise InvalidRequest("streams and sessions need a server that runs code itself (setting: local_runs)")
+        raise Unsupported("streams and sessions need a server that runs code itself (setting: local_runs)")
     return gate.executor
 
 
@@ -47,13 +47,12 @@ async def stream_run(
         async for event in stream.events():
             await tell(event)
 
+    box = local_box(gate)
     try:
         async with asyncio.TaskGroup() as group:
             async with (
                 gate.passage(caller, request) as passage,
-                local_box(gate).stream(
-                    passage.request, unbuffered=unbuffered, wait_s=gate.settings.slot_wait_ms / 1000
-                ) as stream,
+                box.stream(passage.request, unbuffered=unbuffered, wait_s=gate.settings.slot_wait_ms / 1000) as stream,
             ):
                 listening = group.create_task(listen(stream))
                 group.create_task(relay(stream))

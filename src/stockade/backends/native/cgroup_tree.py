@@ -50,6 +50,10 @@ class CgroupTree:
                 raise HostError("sessions need the freezer cgroup. Mount it, and let this user write to its own there.")
             if not self._thawer or self._thawer.poll() is not None:
                 self._thawer = start_thawer(self._folders["freezer"])
+                # The kernel patches its own code when the host's first cgroup freezes and when its last thaws, which
+                # takes longer than a session's call. An empty one that stays frozen prevents both.
+                os.makedirs(empty := f"{self._folders['freezer']}/empty", exist_ok=True)
+                cgroups.write(f"{empty}/freezer.state", "FROZEN")
         number = next(self._numbers)
         folders = {key: f"{folder}/{number}" for key, folder in self._folders.items()}
         return (CgroupV2 if self.v2 else CgroupV1)(folders, spec, inherited_bytes, self._limits_swap)
