@@ -47,6 +47,7 @@ def test_every_limit_flag(cli):
         "open_files": 20,
         "disk_bytes": 1 << 20,
         "output_bytes": 2048,
+        "fuel": None,
     }
 
 

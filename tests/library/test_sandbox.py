@@ -34,7 +34,7 @@ def test_the_shortest_use_leaves_no_warning():
 
 
 def test_no_web_library_is_loaded():
-    loaded = _python("from stockade import *; import sys; run(''); print(*sys.modules)").split()
+    loaded = _python("from stockade import AsyncSandbox, run; import sys; run(''); print(*sys.modules)").split()
     assert "stockade.library.sandbox" in loaded
     assert not {"litestar", "uvicorn", "uvloop", "httpx", "sqlalchemy", "aiodocker", "pyseccomp"} & set(loaded)
 
@@ -44,7 +44,7 @@ def test_off_linux_it_imports_and_a_run_says_what_to_do():
 import asyncio, subprocess, sys
 sys.platform = "darwin"
 sys.modules["fcntl"] = sys.modules["resource"] = sys.modules["pyseccomp"] = None
-from stockade import *
+from stockade import AsyncSandbox, HostError, run
 try:
     run("")
 except HostError as error:
