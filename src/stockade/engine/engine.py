@@ -51,12 +51,13 @@ class Engine:
         manifest = self._planner.catalog.find(request.language)
         turn = Turn(self._admission, self._backend, request.tenant, wait_s)
         try:
+            if request.partner:
+                if live:
+                    raise InvalidRequest("a program with a partner reads from it, and can be neither fed nor streamed")
+                return await self._run_pair(request, replace(request.partner, tenant_id=request.tenant_id), turn)
             recipe, payload, build = await self._get_ready(manifest, request, turn)
             if build.status is not Status.SUCCESS or request.compile_only:
-                events = build.security_events
-                return self._result(
-                    request, recipe, build, status=build.status, reason=build.reason, security_events=events
-                )
+                return self._not_run(request, recipe, build)
             if live:
                 live.compile = build.report
             step, facts = await self._first_that_works(self._planner.steps(recipe, request, payload, build, live), turn)
@@ -99,11 +100,50 @@ class Engine:
                 _log.info("%s", why)
                 self._planner.unsuitable.add(step.spec)
                 continue
-            # A page of a preloaded package counts twice once the program has written to it, so such a jail may run
-            # out of memory where a plainer one would not. A run has no effects, and can be repeated.
-            if not (facts.ending.usage.out_of_memory and getattr(step.spec.warm, "heavy", None)):
+            if not _deserves_a_plainer_jail(step, facts):
                 return step, facts
         raise JailFailed("there is no way to start the program")
+
+    async def _run_pair(self, request: Request, partner: Request, turn: Turn) -> Result:
+        """Neither runs unless both have compiled."""
+        parts = [
+            (each, *await self._get_ready(self._planner.catalog.find(each.language), each, turn))
+            for each in (request, partner)
+        ]
+        if request.compile_only or any(build.status is not Status.SUCCESS for *_, build in parts):
+            own, other = (self._not_run(each, recipe, build) for each, recipe, _, build in parts)
+            if own.ok and not other.ok:
+                own = replace(own, status=other.status, reason=f"Its partner could not start. {other.reason}")
+            return replace(own, partner=other)
+        ways = [self._planner.steps(recipe, each, payload, build, None) for each, recipe, payload, build in parts]
+        own, other = (
+            self._result(each, recipe, build, **outcome_of(facts, step, recipe))
+            for (each, recipe, _, build), (step, facts) in zip(
+                parts, await self._pair_that_works(ways, turn), strict=True
+            )
+        )
+        return replace(own, partner=other)
+
+    async def _pair_that_works(self, ways: list[Iterator[Step]], turn: Turn) -> list[tuple[Step, Facts]]:
+        steps = [next(way) for way in ways]
+        while True:
+            done = []
+            for index, outcome in enumerate(await turn.run_pair(steps)):
+                if isinstance(outcome, Unsuitable) and steps[index].spec.warm:
+                    self._planner.unsuitable.add(steps[index].spec)
+                    steps[index] = next(ways[index])
+                elif isinstance(outcome, Exception):
+                    raise outcome
+                elif isinstance(outcome, Facts) and _deserves_a_plainer_jail(steps[index], outcome):
+                    steps[index] = next(ways[index])
+                elif isinstance(outcome, Facts):
+                    done.append((steps[index], outcome))
+            if len(done) == len(steps):
+                return done
+
+    def _not_run(self, request: Request, recipe: Recipe, build: Build) -> Result:
+        events = build.security_events
+        return self._result(request, recipe, build, status=build.status, reason=build.reason, security_events=events)
 
     def _result(self, request: Request, recipe: Recipe, build: Build, **outcome: Any) -> Result:
         return Result(
@@ -145,3 +185,10 @@ class Engine:
                 raise JailFailed(f"{manifest.name} does not start in a jail: {cause}")
             self._versions[identity] = found[0]
         return self._versions[identity]
+
+
+def _deserves_a_plainer_jail(step: Step, facts: Facts) -> bool:
+    """A page of a preloaded package counts twice once the program has written to it, so such a jail may run out of
+    memory where a plainer one would not. A run has no effects, and can be repeated.
+    """
+    return facts.ending.usage.out_of_memory and bool(getattr(step.spec.warm, "heavy", None))

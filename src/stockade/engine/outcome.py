@@ -32,6 +32,7 @@ def outcome_of(facts: Facts, step: Step, recipe: Recipe) -> dict[str, Any]:
         "security_events": ending.security_events + breaches,
         "files": [File(path, media_type(path), content) for path, content in facts.collected.files.items()],
         "files_truncated": not facts.collected.complete,
+        "ended_first": facts.ended_first,
         "warm": step.spec.warm is not None,
     }
 

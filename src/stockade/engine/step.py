@@ -13,6 +13,7 @@ from stockade.backends.wasm.report import NO_REPORT, Report, read_report
 from stockade.engine.admission import Slot
 from stockade.engine.live import Live
 from stockade.engine.output import Capture
+from stockade.engine.pair import Side
 from stockade.engine.watchdog import Grace, Stop, Watchdog
 from stockade.host.tally import TALLY
 from stockade.model.limits import AppliedLimits
@@ -49,6 +50,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     stderr_truncated: bool
     stderr_tail: bytes = b""  # its end, even if that is past the output limit
     collected: Collected = _NO_FILES
+    ended_first: bool = False
     report: Report = NO_REPORT
 
     def complained(self, words: str) -> bool:
@@ -58,7 +60,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 RunStep = Callable[[Step], Awaitable[Facts]]
 
 
-async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
+async def run_step(backend: Backend, step: Step, slot: Slot, side: Side | None = None) -> Facts:
     asked_at = time.monotonic()
     jail = await backend.jail(step.spec)
     TALLY.jail_start.add(time.monotonic() - asked_at)
@@ -66,17 +68,25 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
     try:
         jail.put(step.files)
         jail.put(step.programs, executable=True)
-        if isinstance(step.stdin, bytes):
+        if side:
+            await side.meet(jail)
+        elif isinstance(step.stdin, bytes):
             jail.stdin.write(step.stdin)
             jail.stdin.close()
         else:
             feeding = asyncio.create_task(_feed(jail.stdin, step.stdin))
-        watchdog = Watchdog(jail, step.limits, slot, _time_to_flush(jail, step.flush_signal))
+        watchdog = Watchdog(
+            jail,
+            step.limits,
+            slot,
+            _time_to_flush(jail, step.flush_signal),
+            partner=side.other.demand if side else None,
+        )
         capture = Capture(
             step.limits.output_bytes, lambda: watchdog.halt(Stop.OUTPUT), step.live.output if step.live else None
         )
         with watchdog:
-            jail.start(step.argv, step.env, capture.add)
+            jail.start(step.argv, step.env, side.tap(capture.add) if side else capture.add)
             if step.live:
                 step.live.started(jail)
             ending = await jail.ended
@@ -86,8 +96,11 @@ async def run_step(backend: Backend, step: Step, slot: Slot) -> Facts:
     finally:
         if feeding:
             feeding.cancel()
+        if side:
+            side.leave()
         jail.close()
-    return facts_of(ending, watchdog, capture, collected, report)
+    facts = facts_of(ending, watchdog, capture, collected, report)
+    return replace(facts, ended_first=side.ended_first) if side else facts
 
 
 def facts_of(

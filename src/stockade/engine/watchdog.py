@@ -36,6 +36,16 @@ class Grace(NamedTuple):
     seconds: float
 
 
+class Demand(NamedTuple):
+    cpu_s: float  # used so far
+    cores: float  # wanted at this instant
+
+
+def demand_of(jail: Jail, usage: Usage, limits: AppliedLimits) -> Demand:
+    cores = min(limits.cpu_cores, jail.runnable_threads(math.ceil(limits.cpu_cores)))
+    return Demand((usage.cpu_user_ns + usage.cpu_system_ns) / 1e9, cores)
+
+
 class WaitMeter:
     """Adds up the time that a run lost because the host gave it less CPU than its limit allows."""
 
@@ -61,8 +71,16 @@ class Watchdog:
     """Runs from entering the `with` block to leaving it. Time spent waiting for a busy host is not charged."""
 
     def __init__(
-        self, jail: Jail, limits: AppliedLimits, slot: Slot, grace: Grace | None = None, cpu_before_s: float = 0
+        self,
+        jail: Jail,
+        limits: AppliedLimits,
+        slot: Slot,
+        grace: Grace | None = None,
+        cpu_before_s: float = 0,
+        partner: Callable[[], Demand] | None = None,
     ) -> None:
+        """A jail that waits for its `partner` also waits for the host, so the two are metered as one."""
+        self._partner = partner
         self.stop: Stop | None = None
         self.warned = False
         self._grace = grace
@@ -119,10 +137,11 @@ class Watchdog:
         if self.stop or self._jail.ended.done():
             return
         limits, usage, now = self._limits, self._jail.usage(), time.monotonic()
-        cpu_s = self._spent_s(usage)
-        elapsed_s, spent_s = now - self._last_tick, cpu_s - self._cpu_s
-        self._last_tick, self._cpu_s = now, cpu_s
-        wanted_cores = min(limits.cpu_cores, self._jail.runnable_threads(math.ceil(limits.cpu_cores)))
+        cpu_s, own_cores = self._spent_s(usage), demand_of(self._jail, usage, limits).cores
+        partner_cpu_s, partner_cores = self._partner() if self._partner else (0, 0)
+        elapsed_s, spent_s = now - self._last_tick, cpu_s + partner_cpu_s - self._cpu_s
+        self._last_tick, self._cpu_s = now, cpu_s + partner_cpu_s
+        wanted_cores = max(own_cores, partner_cores)
         self._meter.tick(elapsed_s, spent_s, wanted_cores)
         used_cores = min(limits.cpu_cores, spent_s / elapsed_s)
         self._slot.use(max(wanted_cores, used_cores if used_cores > _IDLE_CORES else 0))

@@ -27,6 +27,7 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
     code: str | Base64
     stdin: str | Base64 | None = None
     files: dict[str, str | Base64] | None = None
+    partner: "RequestDocument | None" = None
     output_encoding: Encoding = "text"
 
     @classmethod
@@ -36,6 +37,7 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
         fields["code"] = carried(request.code)
         fields["stdin"] = carried(request.stdin) if request.stdin else None
         fields["files"] = request.files and {path: carried(content) for path, content in request.files.items()}
+        fields["partner"] = request.partner and RequestDocument.of(request.partner)
         return cls(**fields, output_encoding="base64", **more)
 
     def to_request(self) -> Request:
@@ -43,6 +45,7 @@ class RequestDocument(RunOptions, frozen=True, kw_only=True):
         fields["code"] = content_of(self.code)
         fields["stdin"] = content_of(self.stdin or "")
         fields["files"] = {path: content_of(content) for path, content in (self.files or {}).items()}
+        fields["partner"] = self.partner and self.partner.to_request()
         return Request(**fields)
 
 
@@ -52,11 +55,13 @@ class ResultDocument(Verdict, frozen=True, kw_only=True):
     stdout: str
     stderr: str
     output_encoding: Encoding
+    partner: "ResultDocument | None" = None
 
     @classmethod
     def of(cls, result: Result, encoding: Encoding = "text") -> Self:
         fields = asdict(result)
         stdout, stderr = _text(fields.pop("stdout_bytes"), encoding), _text(fields.pop("stderr_bytes"), encoding)
+        fields["partner"] = result.partner and ResultDocument.of(result.partner, encoding)
         return cls(**fields, stdout=stdout, stderr=stderr, output_encoding=encoding)
 
     def to_result(self) -> Result:
@@ -66,6 +71,7 @@ class ResultDocument(Verdict, frozen=True, kw_only=True):
         fields = asdict(self)
         decode = a2b_base64 if fields.pop("output_encoding") == "base64" else str.encode
         stdout, stderr = decode(fields.pop("stdout")), decode(fields.pop("stderr"))
+        fields["partner"] = self.partner and self.partner.to_result()
         return fields | {"stdout_bytes": stdout, "stderr_bytes": stderr}
 
 

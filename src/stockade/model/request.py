@@ -49,12 +49,15 @@ class Request(RunOptions, frozen=True):
     language: str = "python"
     stdin: Content | None = None
     files: dict[str, Content] | None = None
+    partner: "Request | None" = None  # runs beside it in a jail of its own; each reads what the other prints
 
     def __post_init__(self) -> None:
         _check_content("code", self.code)
         _check_content("stdin", self.stdin or b"")
         if self.files:
             _check_files(self.files)
+        if self.partner is not None:
+            _check_partner(self, self.partner)
         if self.entry is not None:
             check_path(self.entry)
         if self.collect:
@@ -91,6 +94,15 @@ def new_folders(path: str, known: set[str]) -> list[str]:
     while (path := path.rpartition("/")[0]) and path not in known:
         found.append(path)
     return found[::-1]
+
+
+def _check_partner(request: Request, partner: object) -> None:
+    if not isinstance(partner, Request):
+        raise InvalidRequest(f"partner must be a Request, not {type(partner).__name__}")
+    if partner.partner or partner.compile_only:
+        raise InvalidRequest("a partner can have neither a partner nor compile_only of its own")
+    if request.stdin or partner.stdin:
+        raise InvalidRequest("a program and its partner read from each other, so neither can have stdin")
 
 
 def _check_content(what: str, content: object) -> None:

@@ -83,6 +83,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     limits: AppliedLimits | None = None
     backend: str | None = None
     warm: bool = False
+    ended_first: bool = False  # before its partner did
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -91,6 +92,7 @@ class Result(Verdict, frozen=True, kw_only=True):
 
     stdout_bytes: bytes = b""
     stderr_bytes: bytes = b""
+    partner: "Result | None" = None
 
     @property
     def stdout(self) -> str:

@@ -14,7 +14,7 @@ from stockade.library.fan_out import in_order
 from stockade.model.errors import StockadeError
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Content, Request, as_bytes
-from stockade.model.result import Result, internal_error
+from stockade.model.result import Result, internal_error, new_id
 from stockade.model.runner import RequestLike, to_request
 from stockade.model.stopwatch import Stopwatch
 from stockade.service import logs
@@ -82,6 +82,9 @@ class Gate:
         """The request as it will run: under the key's tenant, and that tenant's ceilings and policy."""
         if caller.tenant and caller.tenant != request.tenant_id:
             request = replace(request, tenant_id=caller.tenant)
+        if request.partner:
+            partner = self.constrain(caller, replace(request.partner, tenant_id=request.tenant_id))
+            request = replace(request, partner=partner)
         return self.quotas.constrain(request)
 
     async def aclose(self) -> None:
@@ -120,7 +123,14 @@ class Passage:
 
     def record(self, result: Result, status: str | None = None) -> Result:
         """Raises `Unavailable` if the spool cannot be written: a run that is not on record is not answered."""
-        gate, settings, code = self._gate, self._gate.settings, as_bytes(self.request.code)
+        self._append(self.request, result, status)
+        if self.request.partner:
+            lost = replace(result, id=new_id(), task_id=self.request.partner.task_id)
+            self._append(self.request.partner, result.partner or lost, status)
+        return result
+
+    def _append(self, request: Request, result: Result, status: str | None) -> None:
+        gate, settings, code = self._gate, self._gate.settings, as_bytes(request.code)
         compiling_ms = result.compile.cpu_time_ms if result.compile and not result.compile.cached else 0
         self._cpu_s = (self._cpu_s or 0) + (result.cpu_time_user_ms + result.cpu_time_system_ms + compiling_ms) / 1000
         record = Record(
@@ -151,7 +161,6 @@ class Passage:
         if settings.log_runs:
             logs.run_ended(record, result.reason)
         gate.store.spool.append(record)
-        return result
 
     def _record_unfinished(self, error: BaseException | None) -> None:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
