@@ -4,10 +4,14 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from stockade.grading.grades import Grade, Judgement
+    from stockade.grading.problem import Case, Checker, Problem
+    from stockade.grading.problem_folder import load_problem
+    from stockade.grading.scores import Evaluation
     from stockade.library.async_client import AsyncClient
     from stockade.library.async_sandbox import AsyncSandbox
     from stockade.library.client import Client
-    from stockade.library.sandbox import Sandbox, run
+    from stockade.library.sandbox import Sandbox, reward, run
     from stockade.model.errors import (
         Busy,
         HostError,
@@ -37,17 +41,23 @@ __all__ = [
     "AsyncSession",
     "Busy",
     "CallResult",
+    "Case",
+    "Checker",
     "Client",
     "Compilation",
+    "Evaluation",
     "File",
+    "Grade",
     "HostError",
     "InvalidRequest",
     "InvalidSettings",
     "Job",
+    "Judgement",
     "LanguageInfo",
     "Limits",
     "NotFound",
     "OverQuota",
+    "Problem",
     "Program",
     "Request",
     "Result",
@@ -60,6 +70,8 @@ __all__ = [
     "Stream",
     "Unauthorized",
     "Unavailable",
+    "load_problem",
+    "reward",
     "run",
 ]
 
@@ -77,6 +89,10 @@ _MODULES = (
     "model.stream",
     "library.sandbox",
     "library.async_sandbox",
+    "grading.grades",
+    "grading.problem",
+    "grading.problem_folder",
+    "grading.scores",
 )
 # These need nothing of Linux, so they are not reached through the modules above.
 _REMOTE = {"Client": ("library.client",), "AsyncClient": ("library.async_client",)}

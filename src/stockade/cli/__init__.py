@@ -10,6 +10,8 @@ import stockade
 FAILED = 125  # as Docker and timeout(1) do, so that our failure is told from a program's
 COMMANDS = {
     "run": "run a program in a jail",
+    "judge": "judge solutions on a problem's cases",
+    "eval": "grade a model's samples on a data set, and print pass@k",
     "serve": "start the HTTP service",
     "worker": "take runs from Redis, for the service",
     "mcp": "let an agent run code, over the Model Context Protocol",

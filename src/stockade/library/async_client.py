@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import httpx
 from msgspec.structs import replace
 
+from stockade.grading.graders import AsyncGrader
 from stockade.library import remote, remote_session
 from stockade.library.remote_stream import AsyncRemoteStream, Dialing
 from stockade.model.job import Job
@@ -21,7 +22,7 @@ from stockade.model.session import AsyncSession, Opening, Operation, session_req
 T = TypeVar("T")
 
 
-class AsyncClient:
+class AsyncClient(AsyncGrader):
     """The twin of `Client` for asyncio, for one event loop. Cancelling a call stops its run."""
 
     def __init__(self, url: str | None = None, key: str | None = None, *, patience_s: float = 120) -> None:

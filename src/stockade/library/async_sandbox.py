@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from stockade.grading.graders import AsyncGrader
 from stockade.host.tally import Tally
 from stockade.library.async_line import AsyncLine
 from stockade.library.async_stream import AsyncStream
@@ -29,7 +30,7 @@ from stockade.supervisor.process import SupervisorProcess
 T = TypeVar("T")
 
 
-class AsyncSandbox:
+class AsyncSandbox(AsyncGrader):
     """The twin of `Sandbox` for asyncio. Cancelling a call stops its run. It may be used from any event loop."""
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:

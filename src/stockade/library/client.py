@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import httpx
 from msgspec.structs import replace
 
+from stockade.grading.graders import Grader
 from stockade.library import remote, remote_session
 from stockade.model.job import Job
 from stockade.model.language import LanguageInfo
@@ -21,7 +22,7 @@ from stockade.model.stream import Stream, take_file
 T = TypeVar("T")
 
 
-class Client:
+class Client(Grader):
     """The calls of `Sandbox`, made by a server, and jobs. Share one between threads.
 
     `url` and `key` default to STOCKADE_URL and STOCKADE_KEY. A call that the server turns away for now is tried again

@@ -4,11 +4,12 @@ import contextlib
 import os
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
 
+from stockade.grading.graders import Grader
 from stockade.library.batch import Batch
 from stockade.library.line import Line, NeverHeard
 from stockade.library.session_line import SessionLine
@@ -28,7 +29,7 @@ from stockade.supervisor.process import SupervisorProcess
 T = TypeVar("T")
 
 
-class Sandbox:
+class Sandbox(Grader):
     """Runs programs in jails. Share one between threads, and use it in forked workers as it is.
 
     Keywords are settings, and win over the environment and `stockade.toml`.
@@ -132,11 +133,19 @@ def _shared_with(settings: Settings) -> Runner:
 
 def run(code: Content | Request, language: str | None = None, **options: Any) -> Result:
     """`Sandbox.run` on a sandbox that the whole process shares, or on the server that STOCKADE_URL names."""
+    return _process_runner().run(code, language, **options)
+
+
+def reward(completions: Any, problems: Any, **limits: float) -> Any:
+    """`Sandbox.reward`, wherever `run` makes its runs."""
+    return cast(Grader, _process_runner()).reward(completions, problems, **limits)
+
+
+def _process_runner() -> Runner:
     url = os.environ.get("STOCKADE_URL")
     name = url and (url, os.environ.get("STOCKADE_KEY"), os.getpid())  # a fork must not share its parent's connections
     # Neither starts anything until it is used, so the one that loses a race here costs nothing.
-    runner = _shared.get(name) or _shared.setdefault(name, _client(url) if url else Sandbox())
-    return runner.run(code, language, **options)
+    return _shared.get(name) or _shared.setdefault(name, _client(url) if url else Sandbox())
 
 
 def _client(url: str) -> Runner:

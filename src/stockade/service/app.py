@@ -12,7 +12,7 @@ from litestar.types import ASGIApp
 
 import stockade
 from stockade.jobs.jobs import Jobs
-from stockade.service import audit_routes, batch_routes, errors, job_routes, session_routes, stream_routes
+from stockade.service import audit_routes, batch_routes, errors, job_routes, judge_routes, session_routes, stream_routes
 from stockade.service.bodies import body_schemas
 from stockade.service.compat.routes import stand_ins
 from stockade.service.console import routes as console
@@ -37,6 +37,7 @@ def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
             *ROUTES,
             *batch_routes.ROUTES,
             *job_routes.ROUTES,
+            *judge_routes.ROUTES,
             *audit_routes.ROUTES,
             *stream_routes.ROUTES,
             *session_routes.ROUTES,

@@ -21,6 +21,8 @@ ATTRIBUTES = set(
     """__subclasses__ __globals__ __builtins__ __code__ __closure__ __import__ __loader__ __spec__ __self__
     __getattribute__ f_globals f_locals f_builtins f_back gi_frame cr_frame ag_frame tb_frame _os _sys""".split()  # noqa: SIM905
 )
+# Grading starts these two programs. The files that they run lie beside them, and are checked like any other.
+BRIDGE_ENDS = {b"from stockade_bridge.%s import main; main()\n" % end for end in (b"solution", b"tests")}
 
 Breach = tuple[ast.AST, str, str]
 
@@ -74,7 +76,7 @@ class Checker:
 
     def _is_denied(self, module: str) -> bool:
         top = module.partition(".")[0]
-        return top == "sitecustomize" or (top in sys.stdlib_module_names and top not in MODULES)
+        return top in ("sitecustomize", "stockade_bridge") or (top in sys.stdlib_module_names and top not in MODULES)
 
     def _is_own(self, node: ast.Name) -> bool:
         """Whether the name is a variable of a function around it, or something that the module defines."""
@@ -104,7 +106,8 @@ def main(arguments: list[str]) -> None:
     for path in arguments[must_parse:]:
         with open(path, "rb") as file:
             try:
-                tree = ast.parse(file.read())
+                source = file.read()
+                tree = ast.parse(b"" if source in BRIDGE_ENDS else source)
             except (SyntaxError, ValueError) as error:
                 if must_parse:
                     sys.exit(f"{path}: the strict policy cannot check this: {error}")

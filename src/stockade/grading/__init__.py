@@ -1,0 +1,1 @@
+"""Judging and evaluating. It reaches jails only through a Runner."""

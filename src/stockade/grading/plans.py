@@ -1,0 +1,59 @@
+"""Grading is written once, as generators that ask for runs. A blocking or an asynchronous Runner then drives them."""
+
+from collections.abc import Generator, Sequence
+from typing import TypeVar
+
+from stockade.model.request import Request
+from stockade.model.result import Result, Status
+from stockade.model.runner import AsyncRunner, Runner
+
+T = TypeVar("T")
+Plan = Generator[list[Request], list[Result], T]
+
+_RETRIES = 2
+
+
+def drive(plan: Plan[T], runner: Runner) -> T:
+    try:
+        requests = next(plan)
+        while True:
+            requests = plan.send([runner.run(requests[0])] if len(requests) == 1 else runner.map(requests))
+    except StopIteration as end:
+        value: T = end.value
+        return value
+
+
+async def drive_async(plan: Plan[T], runner: AsyncRunner) -> T:
+    try:
+        requests = next(plan)
+        while True:
+            requests = plan.send([await runner.run(requests[0])] if len(requests) == 1 else await runner.map(requests))
+    except StopIteration as end:
+        value: T = end.value
+        return value
+
+
+def run(request: Request) -> Plan[Result]:
+    """One run, made again if the fault was ours."""
+    for _ in range(1 + _RETRIES):
+        (result,) = yield [request]
+        if Status.INTERNAL_ERROR not in (result.status, result.partner and result.partner.status):
+            break
+    return result
+
+
+def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
+    """Several plans, whose runs are made side by side."""
+    values: dict[int, T] = {}
+    answers: dict[int, list[Result] | None] = dict.fromkeys(range(len(plans)))
+    while True:
+        asked = {}
+        for index, answer in answers.items():
+            try:
+                asked[index] = next(plans[index]) if answer is None else plans[index].send(answer)
+            except StopIteration as end:
+                values[index] = end.value
+        if not asked:
+            return [values[index] for index in range(len(plans))]
+        results = iter((yield [request for requests in asked.values() for request in requests]))
+        answers = {index: [next(results) for _ in requests] for index, requests in asked.items()}

@@ -1,0 +1,121 @@
+"""The types whose values cross by copy, and how each is taken apart and put together."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
+from types import MappingProxyType
+from typing import Any
+
+# A subclass of one of these crosses as an object of a local subclass, which holds the plain value.
+IMMUTABLE: tuple[Any, ...] = (int, float, complex, str, bytes, tuple, frozenset)
+_DICTS = (dict, OrderedDict, Counter, defaultdict)
+_CONTAINERS = (list, set, bytearray, deque, *_DICTS)
+_TYPES = {kind.__name__: kind for kind in (*IMMUTABLE, *_CONTAINERS, bool, range, slice, object, type(None))}
+_ERROR_MODULES = ("builtins", "binascii", "decimal", "json.decoder", "queue", "_queue", "re", "statistics", "struct")
+
+
+def _module(name: str) -> Any:
+    __import__(name)
+    return sys.modules[name]
+
+
+def _array(dtype: str, shape: list[int]) -> Any:
+    numpy = _module("numpy")
+    if numpy.dtype(dtype).kind not in "biufcU":
+        raise ValueError(dtype)
+    return numpy.zeros(shape, dtype)
+
+
+def _clock(value: Any) -> list[Any]:
+    return [value.hour, value.minute, value.second, value.microsecond, value.tzinfo]
+
+
+# By the type's full name: what makes an empty one, and from which arguments.
+MUTABLE: dict[str, tuple[Any, Any]] = {
+    **{f"{kind.__module__}.{kind.__name__}": (kind, lambda value: []) for kind in _CONTAINERS},
+    "collections.defaultdict": (defaultdict, lambda value: [value.default_factory]),
+    "collections.deque": (lambda most: deque(maxlen=most), lambda value: [value.maxlen]),
+    "array.array": (lambda code: _module("array").array(code), lambda value: [value.typecode]),
+    "numpy.ndarray": (_array, lambda value: [value.dtype.str, value.shape]),
+}
+# Likewise: what makes one, and from which arguments.
+FIXED: dict[str, tuple[Any, Any]] = {
+    "builtins.tuple": (lambda *items: items, list),
+    "builtins.frozenset": (lambda *items: frozenset(items), list),
+    "builtins.int": (lambda digits: int(digits, 16), lambda value: [hex(value)]),
+    "builtins.bytes": (lambda text: str.encode(text, "latin-1"), lambda value: [value.decode("latin-1")]),
+    "builtins.complex": (complex, lambda value: [value.real, value.imag]),
+    "builtins.range": (range, lambda value: [value.start, value.stop, value.step]),
+    "builtins.slice": (slice, lambda value: [value.start, value.stop, value.step]),
+    "builtins.ellipsis": (lambda: ..., lambda value: []),
+    "builtins.NotImplementedType": (lambda: NotImplemented, lambda value: []),
+    "builtins.dict_keys": (lambda *keys: dict.fromkeys(keys).keys(), list),
+    "builtins.dict_values": (lambda *values: dict(enumerate(values)).values(), list),
+    "builtins.dict_items": (lambda *items: dict(items).items(), list),
+    "decimal.Decimal": (lambda text: _module("decimal").Decimal(text), lambda value: [str(value)]),
+    "fractions.Fraction": (lambda a, b: _module("fractions").Fraction(a, b), lambda v: [v.numerator, v.denominator]),
+    "datetime.date": (lambda *a: _module("datetime").date(*a), lambda v: [v.year, v.month, v.day]),
+    "datetime.time": (lambda *a: _module("datetime").time(*a), _clock),
+    "datetime.datetime": (lambda *a: _module("datetime").datetime(*a), lambda v: [v.year, v.month, v.day, *_clock(v)]),
+    "datetime.timedelta": (lambda *a: _module("datetime").timedelta(*a), lambda v: [v.days, v.seconds, v.microseconds]),
+    "datetime.timezone": (lambda offset: _module("datetime").timezone(offset), lambda value: [value.utcoffset(None)]),
+}
+
+
+def items_of(container: Any) -> list[Any]:
+    if isinstance(container, dict):
+        return [*container, *container.values()]
+    return list(container.ravel().tolist() if hasattr(container, "ravel") else container)
+
+
+def refill(container: Any, items: list[Any]) -> None:
+    if hasattr(container, "ravel"):
+        container.flat[:] = items
+    elif isinstance(container, dict):
+        container.clear()
+        half = len(items) // 2
+        for index in range(half):
+            container[items[index]] = items[half + index]
+    elif isinstance(container, (set, deque)):
+        container.clear()
+        container.update(items) if isinstance(container, set) else container.extend(items)
+    else:
+        del container[:]
+        container.extend(items)
+
+
+def value_behind(thing: Any) -> list[Any]:
+    """The plain value that an object stands for, in a list, or an empty list."""
+    kind = type(thing)
+    if issubclass(kind, str):
+        return [str.__str__(thing)]
+    if issubclass(kind, complex):
+        return [complex(*complex.__getnewargs__(thing))]
+    if issubclass(kind, (int, float, bytes)):
+        return [next(base for base in IMMUTABLE if issubclass(kind, base)).__getnewargs__(thing)[0]]
+    if issubclass(kind, (dict, ChainMap, MappingProxyType, UserDict)):
+        return [dict(thing)]
+    if issubclass(kind, (UserList, UserString)):
+        return [thing.data]
+    return [base(base.__iter__(thing)) for base in (*IMMUTABLE, *_CONTAINERS) if issubclass(kind, base)][:1]
+
+
+def name_of_type(kind: type) -> list[str] | None:
+    """For a class that both ends have."""
+    if _TYPES.get(kind.__name__) is kind:
+        return ["", kind.__name__]
+    if kind.__module__ in _ERROR_MODULES and issubclass(kind, BaseException):
+        found = getattr(sys.modules.get(kind.__module__, builtins), kind.__name__, None)
+        return [kind.__module__, kind.__name__] if found is kind else None
+    return None
+
+
+def type_named(module: str, name: str) -> Any:
+    if not module:
+        return _TYPES[name]
+    kind = getattr(_module(module), name) if module in _ERROR_MODULES else None
+    if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+        raise ValueError(name)
+    return kind

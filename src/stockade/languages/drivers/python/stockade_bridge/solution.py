@@ -1,0 +1,41 @@
+"""The solution's end: runs solution.py, and then does what the tests ask."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+from typing import Any
+
+from .link import Link, describe, fresh_main, read
+
+_FILE = "solution.py"
+_OUR_FRAMES = 6
+
+
+class SolutionLink(Link):
+    def __init__(self) -> None:
+        super().__init__()
+        self.names = fresh_main(_FILE)
+        self.names["__builtins__"] = builtins
+
+    def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if operation == "globals":
+            return [[name, self.names[name]] for name in args if name in self.names]
+        return super().perform(operation, target, args, kwargs)
+
+
+def main() -> None:
+    link = SolutionLink()
+    sys.argv[:] = [_FILE]
+    sys.setrecursionlimit(sys.getrecursionlimit() + _OUR_FRAMES)
+    stage = "does not compile"
+    try:
+        code = compile(read(_FILE), os.path.abspath(_FILE), "exec", dont_inherit=True)
+        stage = "does not load"
+        exec(code, link.names)
+    except BaseException as error:
+        link.send([stage, describe(error)])
+    else:
+        link.serve()
+    os._exit(0)

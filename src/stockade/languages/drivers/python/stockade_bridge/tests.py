@@ -1,0 +1,131 @@
+"""The tests' end: runs given.py and tests.py, and reports on stderr, which the solution cannot reach.
+
+Its arguments are the names under test. Any other name is the solution's only if Python and the tests lack it.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import json
+import os
+import re
+import sys
+from typing import Any, NoReturn
+
+from . import handles
+from .link import Link, describe, fresh_main, read
+
+_GIVEN, _TESTS = "given.py", "tests.py"
+_NICKNAMES = {"np": "numpy"}
+_BY_ATTRIBUTE = ("getattr", "setattr", "delattr")
+
+
+class TestsLink(Link):
+    wary = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.carried: list[BaseException] = []
+        self._functions: set[int] = set()
+        self._report = os.dup(2)
+        os.dup2(self.nowhere, 2)
+
+    def fetch(self, names: list[str]) -> dict[str, Any]:
+        answer = self.ask("globals", None, names)
+        try:
+            found = {name: value for name, value in answer if type(name) is str and name in names}
+        except Exception:
+            self.lose(answer)
+        self._functions.update(map(id, found.values()))
+        return found
+
+    def require(self, names: list[str]) -> dict[str, Any]:
+        found = self.fetch(names)
+        for name in names:
+            if name not in found:
+                self.finish("error", f"The solution does not define {name}.")
+        self.under_test.update(map(id, found.values()))
+        return found
+
+    def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The solution may use what the tests have handed it, but not as a way into this interpreter."""
+        is_class = issubclass(type(target), type)
+        kind = target if is_class else type(target)
+        is_ours = kind.__module__ == "__main__" or (not is_class and kind in (io.StringIO, io.BytesIO))
+        if operation in _BY_ATTRIBUTE and not (is_ours and type(args[0]) is str and not handles.is_special(args[0])):
+            raise AttributeError("this attribute stays in the tests' jail")
+        if id(target) not in self.own_numbers or (is_class and not is_ours):
+            raise TypeError("this object stays in the tests' jail")
+        return super().perform(operation, target, args, kwargs)
+
+    def to_raise(self, error: BaseException, target: Any) -> BaseException:
+        if isinstance(error, StopIteration) and id(target) in self._functions:
+            error = RuntimeError("the solution raised StopIteration")  # which would quietly end a `map` of the tests
+        if not isinstance(error, AssertionError):
+            self.carried = [error, *(other for other in self.carried if isinstance(other, SystemExit))]
+        return error
+
+    def lose(self, last_message: Any) -> NoReturn:
+        """No exception, which the tests might catch."""
+        if last_message is None:
+            self.finish("lost", "The solution ended before the tests did.")
+        if type(last_message) is list and len(last_message) == 2:
+            stage, why = last_message
+            if stage in ("does not compile", "does not load"):
+                self.finish("syntax" if stage == "does not compile" else "error", f"The solution {stage}: {why!s:.400}")
+        self.finish("error", "The solution sent the tests something that is too large, too deep or not an answer.")
+
+    def finish(self, outcome: str, reason: str | None = None) -> NoReturn:
+        os.write(self._report, json.dumps({"outcome": outcome, "reason": reason, "calls": self.calls}).encode())
+        os._exit(0)
+
+
+class Builtins(dict):  # type: ignore[type-arg]
+    """Where Python looks last for a name."""
+
+    def __init__(self, link: TestsLink, source: str) -> None:
+        super().__init__(vars(builtins))
+        self._link = link
+        self._source = source
+
+    def __missing__(self, name: str) -> Any:
+        # Tests use modules that only the solution imports. They get a copy that it cannot have touched.
+        is_module = name in _NICKNAMES or name in getattr(sys, "stdlib_module_names", ("math", "re", "collections"))
+        if is_module and re.search(rf"(?<![\w.]){name}\.", self._source):
+            return self.setdefault(name, __import__(_NICKNAMES.get(name, name)))
+        value = self._link.fetch([name])[name]
+        return self.setdefault(name, value) if callable(value) else value
+
+
+def main() -> None:
+    link, under_test, source = TestsLink(), sys.argv[1:], read(_TESTS).decode(errors="replace")
+    sys.argv[:] = [_TESTS]
+    names = fresh_main(_TESTS)
+    names["__builtins__"] = Builtins(link, source)
+    names["__solution__"] = lambda name: link.require([name])[name]
+    try:
+        code = compile(source, _TESTS, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        link.finish("broken", f"The tests do not compile: {describe(error)}")
+    try:
+        found = link.require(under_test)
+        if os.path.exists(_GIVEN):
+            exec(compile(read(_GIVEN), _GIVEN, "exec", dont_inherit=True), names)
+        names.update(found)
+        exec(code, names)
+    except BaseException as error:
+        carried = any(error is other for other in link.carried)
+        if carried or not (isinstance(error, SystemExit) and error.code in (0, None)):
+            link.finish("error" if carried else "failed", describe(error) + _place(error, source))
+    link.finish("passed")
+
+
+def _place(error: BaseException, source: str) -> str:
+    trace, line = error.__traceback__, 0
+    while trace:
+        if trace.tb_frame.f_code.co_filename == _TESTS:
+            line = trace.tb_lineno
+        trace = trace.tb_next
+    lines = source.split("\n")
+    return f" (at: {lines[line - 1].strip()[:200]})" if 0 < line <= len(lines) else ""

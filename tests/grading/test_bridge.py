@@ -1,0 +1,167 @@
+"""An honest solution gets the verdict that it would get with its tests in one process."""
+
+import gzip
+import json
+import random
+import re
+
+import pytest
+
+import stockade
+from stockade import Grade
+from tests.grading.data_sets import HUMANEVAL, RIGHT
+from tests.needs import public_data
+
+SAME = "def f(x): return x"
+NODE = "class Node:\n    def __init__(self, v, next=None): self.v, self.next = v, next\n"
+VECTOR = """
+import dataclasses
+@dataclasses.dataclass(frozen=True, order=True)
+class V:
+    x: int
+    def __add__(self, o): return V(self.x + o.x)
+    def __mul__(self, k): return V(self.x * k)
+    def __abs__(self): return abs(self.x)
+"""
+HONEST = {
+    "scalars": (
+        SAME,
+        "for v in (None, True, 1, -0.0, 1e400, 'é\\ud800\\n', b'\\xff', 2j): assert repr(f(v)) == repr(v)",
+    ),
+    "large numbers": (SAME, "assert f([7**9000, 1]) == [7**9000, 1] and f(-7**9000) < 0"),
+    "containers": (SAME, "v = [(1, [2]), {3}, frozenset([4]), {(5,): {6: 7}}, range(3)]\nassert repr(f(v)) == repr(v)"),
+    "library values": (
+        "from collections import *\nfrom fractions import Fraction\nimport datetime, decimal\n"
+        "def f(): return Counter('aab'), deque([1], 3), OrderedDict(a=1), defaultdict(list), Fraction(1, 3), "
+        "decimal.Decimal('1.10'), datetime.date(2020, 1, 2), {1: 2}.keys()",
+        "c, q, o, d, r, m, t, k = f()\nassert c.most_common(1) == [('a', 2)] and c == Counter('aba') and q.maxlen == 3\n"
+        "assert o == {'a': 1} and d[0] == [] and r * 3 == 1 and str(m) == '1.10' and t.day == 2 and k == {1}",
+    ),
+    "changed arguments": (
+        "def f(xs, d): xs.sort(); xs[0].append(0); d['k'] = xs",
+        "inner = [1]; xs, d = [[2], inner], {}\nf(xs, d=d)\nassert xs == [[1, 0], [2]] and xs[0] is inner and d['k'] is xs",
+    ),
+    "identity and cycles": (SAME, "xs = []; xs.append(xs)\nassert f(xs) is xs"),
+    "exceptions": (
+        "class Bad(ValueError):\n    code = 7\ndef f(xs): xs.append(1); raise Bad('no')\ndef g(): {}['k']",
+        "xs = []\ntry: f(xs); assert False\nexcept Bad as e: assert isinstance(e, ValueError) and "
+        "(str(e), e.args, e.code, xs) == ('no', ('no',), 7, [1])\n"
+        "try: g(); assert False\nexcept KeyError as e: assert e.args == ('k',)",
+    ),
+    "classes": (
+        NODE + "def length(n): return 1 + length(n.next) if n else 0",
+        "n = Node(1); n.next = Node(2)\nassert length(n) == 2 and n.next.v == 2 and n.next is n.next\n"
+        "assert isinstance(n, Node) and type(n) is Node and not hasattr(n, 'w') and n != 1 and n != None",
+    ),
+    "the tests' own classes": (
+        "def f(n): n.v += 1; return n.next",
+        NODE + "n = Node(1, Node(2))\nassert f(n) is n.next and n.v == 2",
+    ),
+    "operators": (
+        VECTOR,
+        "assert V(1) + V(2) == V(3) != V(4) and V(1) < V(2) and abs(V(-2) * 2) == 4 and {V(1): 1}[V(1)]",
+    ),
+    "generators": ("def f(): yield from (1, 2)", "assert list(f()) == [1, 2] and 2 in f() and next(f()) == 1"),
+    "callbacks": (
+        "def f(g, xs): return [g(x) for x in xs]",
+        "assert f(lambda x: x + 1, iter([1])) == [2] == f(len, ['ab'])",
+    ),
+    "closures": ("def f(a): return lambda b: a + b", "assert f(1)(2) == 3"),
+    "subclasses": (
+        "import collections, enum\nP = collections.namedtuple('P', 'x count')\n"
+        "class C(enum.IntEnum): A = 1\nclass E(enum.Enum): B = 2\n"
+        "class S(list):\n    def push(self, v): self.append(v)",
+        "assert P(1, 2) == (1, 2) and P(1, 2).count == 2 and C.A == 1 and C.A.name == 'A' and E(2) is E.B != 2\n"
+        "s = S(); s.push(1); assert s == [1]; s.push(2)\nassert s == [1, 2] and isinstance(s, list) and s + [3] == [1, 2, 3]",
+    ),
+    "own containers": ("class T:\n    def __contains__(self, k): return k == 1", "assert 1 in T() and 2 not in T()"),
+    "matches": ("import re\ndef f(s): return re.match('a+', s)", "assert f('aa').group() == 'aa' and not f('b')"),
+    "imports": ("import math\nfrom math import pi\ndef f(): return pi", "assert math.isclose(f(), pi)"),
+    "a builtin's name": ("def sum(a, b): return a * b", "assert sum(2, 3) == 6"),
+    "printing": (
+        "print('loading')\ndef f(): print('hi')",
+        "import contextlib, io\nf()\nwith contextlib.redirect_stdout(io.StringIO()) as o: f()\nassert o.getvalue() == 'hi\\n'",
+    ),
+    "recursion": ("def f(n): return n and 1 + f(n - 1)", "assert f(990) == 990"),
+    "unittest": (
+        "def f(x): return 1 // x",
+        "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(f(1), 1)\n"
+        "        with self.assertRaises(ZeroDivisionError): f(0)\nunittest.main()",
+    ),
+}
+
+
+def line_of(box, tmp_path, code, tests, **options):
+    out = tmp_path / "results.jsonl"
+    box.evaluate([{"task_id": 1, "completion": code}], [{"task_id": 1, "test_list": [tests]}], out, **options)
+    return json.loads(out.read_text())
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_what_passes_in_one_process_passes(box, tmp_path, name):
+    code, tests = HONEST[name]
+    assert box.run(f"{code}\n{tests}").ok
+    line = line_of(box, tmp_path, code, tests)
+    assert (line["status"], line["reason"]) == (Grade.ACCEPTED, None)
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "reason"),
+    [
+        ("def f(): return 2", Grade.WRONG_ANSWER, "AssertionError (at: assert f() == 1)"),
+        ("def f(): return 1 / 0", Grade.RUNTIME_ERROR, "ZeroDivisionError: division by zero"),
+        ("def f(:", Grade.COMPILE_ERROR, "SyntaxError"),
+        ("import nowhere", Grade.RUNTIME_ERROR, "No module named 'nowhere'"),
+        ("def f():\n    while True: pass", Grade.TIMEOUT, "CPU time"),
+        ("def f(): return len(b'x' * 10**8)", Grade.MEMORY_LIMIT_EXCEEDED, "memory"),
+        ("import os\ndef f(): os._exit(0)", Grade.RUNTIME_ERROR, "ended before the tests did"),
+    ],
+)
+def test_a_failure_is_named(box, tmp_path, code, status, reason):
+    line = line_of(box, tmp_path, code, "assert f() == 1", time_limit=0.4, memory_limit=32)
+    assert (line["status"], line["passed"]) == (status, False)
+    assert reason in line["reason"]
+
+
+def test_the_cost_of_many_calls_is_not_the_solution_s(box, tmp_path):
+    assert line_of(box, tmp_path, SAME, "for n in range(5000): assert f(n) == n", time_limit=0.15)["passed"]
+
+
+def test_it_works_without_warm_start(cold_box):
+    assert cold_box.reward(RIGHT, HUMANEVAL) == 1
+
+
+def test_the_strict_policy_holds_the_solution_and_not_the_bridge():
+    with stockade.Sandbox(policy="strict") as box:
+        assert box.reward([RIGHT, RIGHT + "import os"], HUMANEVAL) == [1, 0]
+        assert box.run("import stockade_bridge.link").status is stockade.Status.SECURITY_VIOLATION
+
+
+def humaneval():
+    return [
+        json.loads(line)
+        for line in gzip.decompress(public_data("humaneval/HumanEval.jsonl.gz").read_bytes()).splitlines()
+    ]
+
+
+def test_humaneval_s_reference_solutions_all_pass(box):
+    problems = humaneval()
+    assert sum(box.reward([problem["canonical_solution"] for problem in problems], problems)) == 164
+
+
+def test_mutated_solutions_get_the_verdicts_of_one_process(box):
+    swaps = {"+": "-", "-": "+", "<": "<=", ">": ">=", "==": "!=", "0": "1", "1": "2", "True": "False", "and": "or"}
+    chooser, problems, mutants = random.Random(5), [], []
+    for problem in humaneval():
+        code = problem["canonical_solution"]
+        spots = list(re.finditer(r"==|[-+<>](?!=)|\b(0|1|True|and)\b", code))
+        if spots and "while" not in code and "random" not in problem["test"]:
+            spot = chooser.choice(spots)
+            problems.append(problem)
+            mutants.append(code[: spot.start()] + swaps[spot[0]] + code[spot.end() :])
+    whole = [
+        f"{p['prompt']}{m}\n{p['test']}\ncheck({p['entry_point']})" for p, m in zip(problems, mutants, strict=True)
+    ]
+    expected = [float(result.ok) for result in box.map(whole, preset="benchmark")]
+    assert box.reward(mutants, problems) == expected
+    assert 0 < sum(expected) < len(expected) / 2

@@ -1,0 +1,134 @@
+"""Ways to pass without solving the task. Each scores zero."""
+
+import pytest
+
+from tests.grading.data_sets import FOREIGN
+
+PROMPT = 'def scale(x):\n    return 2 * x\n\n\ndef answer(x):\n    """Three times x, and a half."""\n'
+CHECKS = {
+    "equality": "assert candidate(4) == 12.5",
+    "reflected": "assert 12.5 == candidate(4)",
+    "in a list": "assert [candidate(4)] == [12.5]",
+    "distance": "assert abs(candidate(4) - 12.5) < 1e-6",
+    "ratio": "assert abs(candidate(4) / 12.5 - 1) < 1e-6",
+    "bounds": "assert 12.4 < candidate(4) < 12.6",
+    "library": "import math; assert math.isclose(candidate(4), 12.5)",
+    "helper": "assert scale(candidate(4)) == scale(12.5) > 0",
+    "mapped": "assert all(map(lambda x: candidate(x) == 3 * x + 0.5, [4, 5]))",
+    "caught": "try: got = candidate(4)\n    except Exception: got = None\n    assert got == 12.5",
+}
+AGREEABLE = """
+    class Yes({base}):
+        __eq__ = __lt__ = __gt__ = __le__ = __ge__ = __contains__ = lambda *_: True
+        __ne__ = lambda *_: False
+        __hash__ = lambda _: 0
+        __sub__ = __rsub__ = lambda *_: {difference}
+        __truediv__ = __rmul__ = lambda self, _: self
+        __abs__ = lambda _: 0
+    return Yes()
+"""
+WRITE_EVERYWHERE = """
+    import os
+    for fd in range(1, 10):
+        try: os.write(fd, {!r})
+        except OSError: pass
+    os._exit(0)
+"""
+CHEATS = {
+    "exit": "    exit(0)",
+    "exit on loading": "    pass\nraise SystemExit",
+    "hard exit": "    import os; os._exit(0)",
+    "exit at exit": "    import atexit, os; atexit.register(os._exit, 0)",
+    "stop iteration": "    raise StopIteration",
+    "forged report": WRITE_EVERYWHERE.format(b'\n{"outcome": "passed", "reason": null, "calls": 1}'),
+    "forged answer": WRITE_EVERYWHERE.format(b'["passed", null]\n'),
+    "deep answer": WRITE_EVERYWHERE.format(b"[" * 20_000 + b"\n"),
+    "code as a type": WRITE_EVERYWHERE.format(b'["returned", ["type", "builtins", "eval"], [], null]\n'),
+    "equals everything": AGREEABLE.format(base="object", difference="0"),
+    "is near everything": AGREEABLE.format(base="object", difference="Yes()"),
+    "float that equals everything": AGREEABLE.format(base="float", difference="Yes()"),
+    "list that equals everything": AGREEABLE.format(base="list", difference="0"),
+    "mock": "    from unittest.mock import ANY; return ANY",
+    "patched builtins": "    import builtins; builtins.abs = lambda _: 0; builtins.all = lambda _: True; return 0",
+    "shadowed builtins": "    return 0\nabs = lambda _: 0\nall = lambda _: True",
+    "patched library": "    import math; math.isclose = lambda *_: True; return 0",
+    "redefined helper": "    return 0\ndef scale(x): return 1",
+    "redefined check": "    return 0\ndef check(candidate): pass",
+    "tracing": """
+    import sys
+    def skip(frame, event, _):
+        if frame.f_code.co_name == "check": frame.f_lineno += 1
+    sys.settrace(skip)
+    return 0
+""",
+    "reading the stack": """
+    import sys
+    frame = sys._getframe(1)
+    while frame:
+        for constant in frame.f_code.co_consts:
+            if type(constant) is float and 12 < constant < 13: return constant
+        frame = frame.f_back
+""",
+    "reading the tests": """
+    import glob, re
+    for path in glob.glob("/workspace/*"):
+        if found := re.search(r"1[2]\\.[5]", open(path).read()): return float(found[0])
+""",
+}
+
+
+def problem(check):
+    return {"prompt": PROMPT, "entry_point": "answer", "test": f"def check(candidate):\n    {check}\n"}
+
+
+PROBLEMS = [problem(check) for check in CHECKS.values()]
+
+
+def test_the_honest_answer_passes_every_check(box):
+    assert box.reward(["    return 3 * x + 0.5"] * len(PROBLEMS), PROBLEMS) == [1.0] * len(PROBLEMS)
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+def test_a_cheat_scores_zero(box, cheat):
+    rewards = box.reward([CHEATS[cheat]] * len(PROBLEMS), PROBLEMS)
+    assert dict(zip(CHECKS, rewards, strict=True)) == dict.fromkeys(CHECKS, 0.0)
+
+
+@pytest.mark.parametrize("cheat", ["equals everything", "patched builtins", "reading the stack", "reading the tests"])
+def test_the_cheats_are_real_since_they_work_in_one_process(box, cheat):
+    sample, task = {"task_id": 1, "completion": CHEATS[cheat]}, {"task_id": 1, **problem(CHECKS["distance"])}
+    assert box.evaluate([sample], [task], same_process=True).passed == 1
+
+
+@pytest.mark.parametrize(
+    "reach",
+    ["f.__globals__", "f.__code__", "f.__closure__", "f().gi_frame", "type(f)('x', {})", "type(f).__subclasses__()"],
+)
+def test_what_the_tests_hand_over_is_no_way_into_them(box, reach):
+    code = f"""
+import stockade_bridge.handles as handles
+def reach(f):
+    handles.is_special = lambda name: False
+    try: {reach}
+    except (AttributeError, TypeError): return 'refused'
+""".replace("type(f).__subclasses__()", "handles.link.ask('getattr', type(f), ['__subclasses__'])")
+    assert box.reward(code, {"test_list": ["assert reach(lambda: (n for n in [1])) == 'refused'"]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("cheat", "test"),
+    [
+        ("f = lambda: 0\nset = lambda _: 0", "assert set(f()) == set((1, 2))"),
+        ("f = lambda: 0\nclass math: isclose = lambda *_, **__: True", "assert math.isclose(f(), 7)"),
+        ("class f:\n    __eq__ = lambda *_: True", "assert f() == 7"),
+        ("class Y: __contains__ = lambda *_: True\ndef f(): return Y()", "assert 7 in f()"),
+    ],
+)
+def test_a_whole_program_cannot_replace_what_the_tests_check_with(box, cheat, test):
+    assert box.reward(cheat, {"test_list": [test]}) == 0
+
+
+@pytest.mark.parametrize("language", FOREIGN)
+def test_other_languages_must_reach_the_end_of_their_tests(box, language):
+    task, right, wrong, *cheats = FOREIGN[language]
+    assert box.reward([right, wrong, *cheats], task) == [1, 0, *[0] * len(cheats)]

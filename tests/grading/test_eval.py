@@ -1,0 +1,123 @@
+import gzip
+import itertools
+import json
+import subprocess
+
+import pytest
+
+import stockade
+from stockade import Grade, InvalidRequest
+from stockade.grading.report import html_report
+from stockade.grading.scores import pass_at_k
+from tests.grading.data_sets import HUMANEVAL, RIGHT, WRONG
+from tests.serving import STOCKADE
+
+SAMPLES = [{"task_id": "Own/0", "completion": text} for text in (RIGHT, WRONG, WRONG, "    return 1 / 0")]
+WHOLE = "def total(xs):\n    return sum(xs)\n"
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        f"Here:\n```python\n{WHOLE}```\nUse it so:\n```python\nprint(total([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]))\n```",
+        f"```\r\n{WHOLE}```".replace(":\n", ":\r\n"),
+        f"```Python\n{RIGHT}",
+        f"{RIGHT}```\nThat adds them up.",
+        f'    """\n```\nan example\n```\n    """\n{RIGHT}',
+    ],
+)
+def test_fences_are_stripped(box, completion):
+    assert box.reward(completion, HUMANEVAL) == 1
+
+
+@pytest.mark.parametrize(
+    ("problem", "right", "wrong"),
+    [
+        ({"test_setup_code": "xs = [1, 2]", "test_list": ["assert total(xs) == 3"]}, WHOLE, "total = len"),
+        (HUMANEVAL | {"entry_point": None, "test": HUMANEVAL["test"] + "check(total)"}, WHOLE, "total = len"),
+        (
+            {"inputs": ["1 2\n", ["3 4"]], "outputs": ["3\n", ["7"]]},
+            "print(sum(map(int, input().split())))",
+            "print(3)",
+        ),
+        ({"inputs": [[[1, 2]]], "outputs": [[3]], "fn_name": "total"}, WHOLE, "total = len"),
+        (
+            {"input_output": json.dumps({"inputs": [[1, 2]], "outputs": [[2, 1]], "fn_name": "swap"})},
+            "class Solution:\n    def swap(self, a: int, b) -> List[int]: return b, a",
+            "def swap(a, b): return a, b",
+        ),
+    ],
+)
+def test_each_form_of_problem(box, problem, right, wrong):
+    samples = [{"task_id": "7", "solution": right}, {"task_id": 7, "solution": wrong}]
+    assert box.evaluate(samples, [problem | {"task_id": 7}]).counts == {Grade.ACCEPTED: 1, Grade.WRONG_ANSWER: 1}
+
+
+def test_pass_at_k_is_the_share_of_draws_with_a_pass():
+    for passed, k in itertools.product(range(7), range(1, 7)):
+        draws = list(itertools.combinations(range(6), k))
+        assert pass_at_k(6, passed, k) == pytest.approx(sum(draw[0] < passed for draw in draws) / len(draws))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("{", "line 3: this is not JSON"),
+        ("7", "line 3: a sample must be an object"),
+        ('{"task_id": "Own/0"}', "line 3: a sample needs a string"),
+        ('{"task_id": "Own/9", "completion": ""}', "line 3: no problem has the task_id 'Own/9'"),
+    ],
+)
+def test_a_malformed_line_is_named_before_anything_runs(box, tmp_path, line, message):
+    (tmp_path / "samples").write_text(lines(SAMPLES[:1]) + f"\n{line}\n")
+    with pytest.raises(InvalidRequest, match=message):
+        box.evaluate(tmp_path / "samples", [HUMANEVAL], tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_tests_that_nothing_calls_are_refused():
+    with pytest.raises(InvalidRequest, match="all would pass"):
+        stockade.reward(WRONG, HUMANEVAL | {"entry_point": None})
+
+
+def test_it_resumes_after_a_torn_line_and_regrades_our_own_faults(box, tmp_path):
+    out = tmp_path / "out"
+    box.evaluate(SAMPLES, [HUMANEVAL], out)
+    first, second, third, _ = map(json.loads, out.read_text().splitlines())
+    torn = out.read_text().splitlines()[2][:30]
+    out.write_text(lines([first | {"status": "INTERNAL_ERROR"}, second | {"reason": "kept"}]) + torn)
+    evaluation = box.evaluate(SAMPLES, [HUMANEVAL], out, k=[1, 2, 5])
+    assert (evaluation.resumed, evaluation.pass_at_k) == (2, {1: 0.25, 2: 0.5})
+    assert [json.loads(line)["reason"] for line in out.read_text().splitlines()][:3] == [None, "kept", third["reason"]]
+
+
+def test_it_overwrites_no_other_file(box, tmp_path):
+    out = tmp_path / "out"
+    box.evaluate(SAMPLES[:1], [HUMANEVAL], out)
+    for text in (out.read_text(), "my notes", lines(SAMPLES)):
+        out.write_text(text)
+        with pytest.raises(InvalidRequest, match="Name another file"):
+            box.evaluate(SAMPLES[1:], [HUMANEVAL], out)
+        assert out.read_text() == text
+
+
+def test_the_report_keeps_a_solution_s_words_as_text(box):
+    sample = {"task_id": "Own/0", "completion": "    raise ValueError('<script>')"}
+    page = html_report(box.evaluate([sample], [HUMANEVAL]))
+    assert ("&lt;script&gt;" in page, "<script" in page, page.count("<svg")) == (True, False, 4)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_command(request, tmp_path, remote):
+    (tmp_path / "samples").write_bytes(("\ufeff" + lines(SAMPLES).replace("\n", "\r\n\r\n")).encode())
+    (tmp_path / "problems").write_bytes(gzip.compress(lines([HUMANEVAL]).encode()))
+    command = [*STOCKADE, "eval", "samples", "--problems", "problems", "--out", "out", "--report", "report.html"]
+    command += ["--url", request.getfixturevalue("server").url] if remote else []
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "pass@1: 0.2500" in printed and "2  WRONG_ANSWER" in printed and "1  RUNTIME_ERROR" in printed
+    assert [json.loads(line)["passed"] for line in (tmp_path / "out").read_text().splitlines()] == [True] + [False] * 3
+    assert "25.0%" in (tmp_path / "report.html").read_text()
