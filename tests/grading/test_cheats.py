@@ -94,7 +94,7 @@ def test_a_cheat_scores_zero(box, cheat):
     assert dict(zip(CHECKS, rewards, strict=True)) == dict.fromkeys(CHECKS, 0.0)
 
 
-@pytest.mark.parametrize("cheat", ["equals everything", "patched builtins", "reading the stack", "reading the tests"])
+@pytest.mark.parametrize("cheat", ["equals everything", "shadowed builtins", "reading the stack", "reading the tests"])
 def test_the_cheats_are_real_since_they_work_in_one_process(box, cheat):
     sample, task = {"task_id": 1, "completion": CHEATS[cheat]}, {"task_id": 1, **problem(CHECKS["distance"])}
     assert box.evaluate([sample], [task], same_process=True).passed == 1

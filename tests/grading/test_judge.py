@@ -197,3 +197,10 @@ def test_the_command_scores_a_folder_of_submissions(tmp_path):
     ]
     one = subprocess.run([*STOCKADE, "judge", "s/=1+1.py", "p"], cwd=tmp_path, capture_output=True, text=True)
     assert (one.returncode, "WRONG_ANSWER 1/2" in one.stdout) == (1, True)
+
+
+def test_a_checker_that_needs_more_memory_gets_it_unless_a_ceiling_forbids(box):
+    greedy = Checker("x = b'x' * 300_000_000")
+    assert box.judge(DOUBLE, CASES[:1], checker=greedy).ok
+    with stockade.Sandbox(limits={"ceiling": {"memory_bytes": 64 << 20}}) as small:
+        assert small.judge(DOUBLE, CASES[:2], checker=greedy).verdict is Grade.PROBLEM_ERROR

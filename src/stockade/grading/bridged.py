@@ -5,12 +5,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stockade.grading.grades import Grade, Mark, cpu_time_ms, failure_of, mark, ran_out_of_cpu, waited_in_vain
-from stockade.grading.plans import Plan, run
+from stockade.grading.plans import Plan, run, run_if_allowed
 from stockade.grading.problem import MOST_CPU_MS, MOST_WALL_MS
 from stockade.grading.tasks import Task
 from stockade.model.limits import Limits
 from stockade.model.request import Content, Request
-from stockade.model.result import Result, Status
+from stockade.model.result import Result, Status, our_fault
 
 # The strict policy's check knows these two programs by their text.
 _SOLUTION_END = "from stockade_bridge.solution import main; main()\n"
@@ -39,7 +39,7 @@ _REPORT = msgspec.json.Decoder(_Report)
 
 
 def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
-    files: dict[str, Content] = {"tests.py": task.tests} | ({"given.py": task.given} if task.given else {})
+    files: dict[str, Content] = {"tests.py": task.tests, **({"given.py": task.given} if task.given else {})}
     tests = replace(base, code=_TESTS_END, files=files, args=list(task.under_test))
     solution = replace(base, code=_SOLUTION_END, files={"solution.py": code})
     result = yield from run(replace(solution, partner=tests))
@@ -58,7 +58,9 @@ def _again_with_time_for_calls(solution: Request, tests: Request, first: Result)
     cpu_ms = max(limit_ms, min(limit_ms * _MORE_TIME, MOST_CPU_MS))
     wall_ms = max(first.limits.wall_time_ms, min(3 * cpu_ms, MOST_WALL_MS))
     limits = replace(solution.limits or Limits(), cpu_time_ms=cpu_ms, wall_time_ms=wall_ms)
-    result = yield from run(replace(solution, limits=limits, partner=replace(tests, limits=limits)))
+    result = (
+        yield from run_if_allowed(replace(solution, limits=limits, partner=replace(tests, limits=limits)))
+    ) or first
     if not result.partner:
         return failure_of(result)
     report = _report(result.partner)
@@ -79,6 +81,9 @@ def _mark(solution: Result, tests: Result, report: _Report | None) -> Mark:
         return failure_of(tests)
     if tests.status is Status.SECURITY_VIOLATION:
         return mark(solution, Grade.PROBLEM_ERROR, f"The tests were stopped. {tests.reason}")
+    if tests.status is Status.RUNTIME_ERROR and tests.stderr.startswith("Traceback"):  # before it took stderr over
+        cause = f"the tests' jail could not start ({tests.stderr.splitlines()[-1]:.200}). Try same_process"
+        return Mark(Grade.INTERNAL_ERROR, our_fault(cause))
     if not solution.ok:
         return failure_of(solution)
     if report:

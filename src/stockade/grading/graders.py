@@ -77,6 +77,6 @@ def _judging(code: Content | Request, cases: Any, language: str | None, options:
     given = load_problem(cases) if isinstance(cases, str | os.PathLike) else cases
     fields = asdict(given) if isinstance(given, Problem) else {"cases": given}
     fields |= {name: options.pop(name) for name in Problem.__struct_fields__ if name in options}
-    problem = Problem(**fields | {"cases": cases_of(fields["cases"])})
+    problem = Problem(cases=cases_of(fields.pop("cases")), **fields)
     stop_on_failure = options.pop("stop_on_failure", False)
     return judge(to_request(code, language, **options), problem, stop_on_failure)

@@ -24,7 +24,7 @@ _GO_CHECKS = """
 type stockadeChecks struct{}
 var assert stockadeChecks
 func (checks stockadeChecks) New(*testing.T) stockadeChecks { return checks }
-func (checks stockadeChecks) Equal(want, got interface{}, _ ...interface{}) { checks.True(reflect.DeepEqual(want, got)) }
+func (checks stockadeChecks) Equal(a, b interface{}, _ ...interface{}) { checks.True(reflect.DeepEqual(a, b)) }
 func (checks stockadeChecks) NotEqual(a, b interface{}, _ ...interface{}) { checks.False(reflect.DeepEqual(a, b)) }
 func (checks stockadeChecks) False(ok bool, _ ...interface{}) { checks.True(!ok) }
 func (stockadeChecks) True(ok bool, _ ...interface{}) { if !ok { panic("assertion failed") } }

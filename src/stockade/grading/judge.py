@@ -5,7 +5,7 @@ from msgspec.structs import asdict, replace
 from stockade.grading import checkers
 from stockade.grading.compare import explain, first_difference, with_flags
 from stockade.grading.grades import UNGRADED, CaseResult, Difference, Grade, Judgement, mark, waited_in_vain
-from stockade.grading.plans import Plan, run, together
+from stockade.grading.plans import Plan, run, run_if_allowed, together
 from stockade.grading.problem import Case, Checker, Problem
 from stockade.model.errors import InvalidRequest
 from stockade.model.limits import MIB, Limits
@@ -52,7 +52,7 @@ def judge(solution: Request, problem: Problem, stop_on_failure: bool = False) ->
 
 def _limits(solution: Request, problem: Problem) -> Limits:
     """The problem's limits, with room for its longest answer. What the solution's request sets wins."""
-    limits, longest = problem.limits(), max(len(case.answer) for case in problem.cases)
+    limits, longest = problem.to_limits(), max(len(case.answer) for case in problem.cases)
     if not limits.output_bytes and longest > _LARGE_ANSWER_BYTES:
         limits = replace(limits, output_bytes=min(2 * longest, _MOST_OUTPUT_BYTES))
     return replace(limits, **{name: value for name, value in asdict(solution.limits or Limits()).items() if value})
@@ -110,7 +110,7 @@ def _check(solution: Request, checker: Checker, case: Case, output: bytes) -> Pl
     request = checkers.request_for(checker, solution, case, output)
     result = yield from run(request)
     if roomier := checkers.with_more_room(request, result):
-        result = yield from run(roomier)
+        result = (yield from run_if_allowed(roomier)) or result
     return *checkers.decision_of(checker, result, "checker"), None
 
 
@@ -118,7 +118,7 @@ def _interact(solution: Request, interactor: Checker, case: Case) -> Plan[Result
     partner = checkers.request_for(interactor, solution, case, None)
     result = yield from run(replace(solution, partner=partner))
     if result.partner and (roomier := checkers.with_more_room(partner, result.partner)):
-        result = yield from run(replace(solution, partner=roomier))
+        result = (yield from run_if_allowed(replace(solution, partner=roomier))) or result
     return result if result.partner else replace(result, partner=result)  # both were lost
 
 

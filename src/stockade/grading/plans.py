@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from typing import TypeVar
 
+from stockade.model.errors import InvalidRequest
 from stockade.model.request import Request
 from stockade.model.result import Result, Status
 from stockade.model.runner import AsyncRunner, Runner
@@ -17,7 +18,12 @@ def drive(plan: Plan[T], runner: Runner) -> T:
     try:
         requests = next(plan)
         while True:
-            requests = plan.send([runner.run(requests[0])] if len(requests) == 1 else runner.map(requests))
+            try:
+                results = [runner.run(requests[0])] if len(requests) == 1 else runner.map(requests)
+            except InvalidRequest as refusal:
+                requests = plan.throw(refusal)
+            else:
+                requests = plan.send(results)
     except StopIteration as end:
         value: T = end.value
         return value
@@ -27,7 +33,12 @@ async def drive_async(plan: Plan[T], runner: AsyncRunner) -> T:
     try:
         requests = next(plan)
         while True:
-            requests = plan.send([await runner.run(requests[0])] if len(requests) == 1 else await runner.map(requests))
+            try:
+                results = [await runner.run(requests[0])] if len(requests) == 1 else await runner.map(requests)
+            except InvalidRequest as refusal:
+                requests = plan.throw(refusal)
+            else:
+                requests = plan.send(results)
     except StopIteration as end:
         value: T = end.value
         return value
@@ -42,18 +53,37 @@ def run(request: Request) -> Plan[Result]:
     return result
 
 
+def run_if_allowed(request: Request) -> Plan[Result | None]:
+    """For a second try under limits of our own choosing, which may be above a ceiling."""
+    try:
+        return (yield from run(request))
+    except InvalidRequest:
+        return None
+
+
 def together(plans: Sequence[Plan[T]]) -> Plan[list[T]]:
     """Several plans, whose runs are made side by side."""
     values: dict[int, T] = {}
-    answers: dict[int, list[Result] | None] = dict.fromkeys(range(len(plans)))
+    answers: dict[int, list[Result] | InvalidRequest | None] = dict.fromkeys(range(len(plans)))
     while True:
         asked = {}
         for index, answer in answers.items():
             try:
-                asked[index] = next(plans[index]) if answer is None else plans[index].send(answer)
+                if isinstance(answer, InvalidRequest):
+                    asked[index] = plans[index].throw(answer)
+                else:
+                    asked[index] = next(plans[index]) if answer is None else plans[index].send(answer)
             except StopIteration as end:
                 values[index] = end.value
         if not asked:
             return [values[index] for index in range(len(plans))]
-        results = iter((yield [request for requests in asked.values() for request in requests]))
-        answers = {index: [next(results) for _ in requests] for index, requests in asked.items()}
+        try:
+            results = iter((yield [request for requests in asked.values() for request in requests]))
+            answers = {index: [next(results) for _ in requests] for index, requests in asked.items()}
+        except InvalidRequest:  # find out whose it is
+            answers = {}
+            for index, requests in asked.items():
+                try:
+                    answers[index] = yield requests
+                except InvalidRequest as refusal:
+                    answers[index] = refusal

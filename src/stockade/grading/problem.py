@@ -33,7 +33,7 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             if value is not None and not (type(value) in (int, float) and 0 < value < 1e9):
                 raise InvalidRequest(f"{name} must be a number above 0, not {value!r:.50}")
 
-    def limits(self) -> Limits:
+    def to_limits(self) -> Limits:
         cpu_ms, wall_ms = _scaled(self.time_limit, 1000), _scaled(self.timeout_override, 1000)
         if wall_ms:
             cpu_ms = min(wall_ms, MOST_CPU_MS)

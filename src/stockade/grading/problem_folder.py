@@ -78,7 +78,7 @@ def _package(top: Path, entries: dict[str, Path]) -> Problem:
     return _problem(top, cases, rules, **{"interactor" if interactive else "checker": validator})
 
 
-def _problem(top: Path, cases: list[Case], rules: Rules, **programs: Checker | None) -> Problem:
+def _problem(top: Path, cases: list[Case], rules: Rules, **programs: Any) -> Problem:
     if not cases:
         raise InvalidRequest(f"{top} has no cases: files such as 1.in, each with its 1.ans or 1.out")
     return Problem(cases=cases, **programs, **msgspec.structs.asdict(rules))

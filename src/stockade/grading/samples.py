@@ -44,7 +44,7 @@ def grade(task: Task, sample: Sample, same_process: bool = False, task_id: str |
         code.encode(errors="replace"),
         task.language,
         preset="benchmark",
-        limits=task.allowance.limits(),
+        limits=task.allowance.to_limits(),
         task_id=task_id,
     )
     if task.problem:

@@ -36,7 +36,8 @@ def function():
         return __solution__({name!r})
 for number, (arguments, expected) in enumerate(json.loads({cases!r}), 1):
     got = plain(function()(*arguments))
-    assert near(got, expected) or near([got], expected), f"case {{number}}: expected {{expected!r:.80}}, got {{got!r:.80}}"
+    same = near(got, expected) or near([got], expected)
+    assert same, f"case {{number}}: expected {{expected!r:.80}}, got {{got!r:.80}}"
 """
 
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import operator
 import types
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .plain import IMMUTABLE
 
 if TYPE_CHECKING:
     from .link import Link
 
-link: Link  # the one link of this process, set when it opens
+link = cast("Link", None)  # the one link of this process, set when it opens
 
 _COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _OPERATORS = (
@@ -138,7 +138,8 @@ def make(kind: Any, held: list[Any]) -> Any:
     if type(kind) is not Mirror:
         raise ValueError("not a class of the other jail")
     if issubclass(kind, BaseException):
-        error = next(base for base in kind.__mro__ if type(base) is not Mirror).__new__(kind)
+        native: Any = next(base for base in kind.__mro__ if type(base) is not Mirror)
+        error = native.__new__(kind)
         BaseException.__init__(error, *held)
         return error
     return native_base(kind).__new__(kind, *held)

@@ -10,8 +10,8 @@ from typing import Any
 
 # A subclass of one of these crosses as an object of a local subclass, which holds the plain value.
 IMMUTABLE: tuple[Any, ...] = (int, float, complex, str, bytes, tuple, frozenset)
-_DICTS = (dict, OrderedDict, Counter, defaultdict)
-_CONTAINERS = (list, set, bytearray, deque, *_DICTS)
+_DICTS: tuple[Any, ...] = (dict, OrderedDict, Counter, defaultdict)
+_CONTAINERS: tuple[Any, ...] = (list, set, bytearray, deque, *_DICTS)
 _TYPES = {kind.__name__: kind for kind in (*IMMUTABLE, *_CONTAINERS, bool, range, slice, object, type(None))}
 _ERROR_MODULES = ("builtins", "binascii", "decimal", "json.decoder", "queue", "_queue", "re", "statistics", "struct")
 
@@ -92,7 +92,7 @@ def value_behind(thing: Any) -> list[Any]:
     if issubclass(kind, str):
         return [str.__str__(thing)]
     if issubclass(kind, complex):
-        return [complex(*complex.__getnewargs__(thing))]
+        return [complex(thing.real, thing.imag)]
     if issubclass(kind, (int, float, bytes)):
         return [next(base for base in IMMUTABLE if issubclass(kind, base)).__getnewargs__(thing)[0]]
     if issubclass(kind, (dict, ChainMap, MappingProxyType, UserDict)):
