@@ -34,12 +34,14 @@ HONEST = {
         "from collections import *\nfrom fractions import Fraction\nimport datetime, decimal\n"
         "def f(): return Counter('aab'), deque([1], 3), OrderedDict(a=1), defaultdict(list), Fraction(1, 3), "
         "decimal.Decimal('1.10'), datetime.date(2020, 1, 2), {1: 2}.keys()",
-        "c, q, o, d, r, m, t, k = f()\nassert c.most_common(1) == [('a', 2)] and c == Counter('aba') and q.maxlen == 3\n"
+        "c, q, o, d, r, m, t, k = f()\nassert c.most_common(1) == [('a', 2)] and c == Counter('aba')\n"
+        "assert q.maxlen == 3\n"
         "assert o == {'a': 1} and d[0] == [] and r * 3 == 1 and str(m) == '1.10' and t.day == 2 and k == {1}",
     ),
     "changed arguments": (
         "def f(xs, d): xs.sort(); xs[0].append(0); d['k'] = xs",
-        "inner = [1]; xs, d = [[2], inner], {}\nf(xs, d=d)\nassert xs == [[1, 0], [2]] and xs[0] is inner and d['k'] is xs",
+        "inner = [1]; xs, d = [[2], inner], {}\nf(xs, d=d)\n"
+        "assert xs == [[1, 0], [2]] and xs[0] is inner and d['k'] is xs",
     ),
     "identity and cycles": (SAME, "xs = []; xs.append(xs)\nassert f(xs) is xs"),
     "exceptions": (
@@ -72,7 +74,8 @@ HONEST = {
         "class C(enum.IntEnum): A = 1\nclass E(enum.Enum): B = 2\n"
         "class S(list):\n    def push(self, v): self.append(v)",
         "assert P(1, 2) == (1, 2) and P(1, 2).count == 2 and C.A == 1 and C.A.name == 'A' and E(2) is E.B != 2\n"
-        "s = S(); s.push(1); assert s == [1]; s.push(2)\nassert s == [1, 2] and isinstance(s, list) and s + [3] == [1, 2, 3]",
+        "s = S(); s.push(1); assert s == [1]; s.push(2)\n"
+        "assert s == [1, 2] and isinstance(s, list) and s + [3] == [1, 2, 3]",
     ),
     "own containers": ("class T:\n    def __contains__(self, k): return k == 1", "assert 1 in T() and 2 not in T()"),
     "matches": ("import re\ndef f(s): return re.match('a+', s)", "assert f('aa').group() == 'aa' and not f('b')"),
@@ -80,7 +83,8 @@ HONEST = {
     "a builtin's name": ("def sum(a, b): return a * b", "assert sum(2, 3) == 6"),
     "printing": (
         "print('loading')\ndef f(): print('hi')",
-        "import contextlib, io\nf()\nwith contextlib.redirect_stdout(io.StringIO()) as o: f()\nassert o.getvalue() == 'hi\\n'",
+        "import contextlib, io\nf()\n"
+        "with contextlib.redirect_stdout(io.StringIO()) as o: f()\nassert o.getvalue() == 'hi\\n'",
     ),
     "recursion": ("def f(n): return n and 1 + f(n - 1)", "assert f(990) == 990"),
     "unittest": (

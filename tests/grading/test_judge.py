@@ -12,7 +12,11 @@ from tests.serving import STOCKADE
 
 DOUBLE = "print(2 * int(input()))"
 CASES = [("1\n", "2\n"), ("2\n", "4\n"), ("3\n", "6\n")]
-NEAR = "import sys\n_, got, answer = (int(open(p).read()) for p in sys.argv[1:4])\nsys.exit(abs(got - answer) > 1 and 'far' or 0)"
+NEAR = """
+import sys
+_, got, answer = (int(open(p).read()) for p in sys.argv[1:4])
+sys.exit(abs(got - answer) > 1 and 'far' or 0)
+"""
 GUESSING = """
 import sys
 secret = int(open(sys.argv[1]).read())
