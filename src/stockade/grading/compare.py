@@ -26,7 +26,7 @@ _TOLERANCE_FLAGS = {
 
 def first_difference(output: bytes, answer: bytes, rules: Rules) -> Difference | None:
     if rules.compare == "lines":
-        output, answer = _trimmed(output), _trimmed(answer)
+        output, answer = trimmed(output), trimmed(answer)
     if output == answer:
         return None
     by_tokens = rules.compare in ("tokens", "float")
@@ -83,7 +83,7 @@ def _alike(got: bytes, expected: bytes, rules: Rules, tolerances: tuple[float, f
     return rules.ignore_case and got.lower() == expected.lower()
 
 
-def _trimmed(text: bytes) -> bytes:
+def trimmed(text: bytes) -> bytes:
     return b"\n".join(line.rstrip() for line in text.rstrip().split(b"\n"))
 
 

@@ -3,6 +3,7 @@
 import signal
 from typing import Any
 
+from stockade.grading.compare import trimmed
 from stockade.model.limits import KIB
 from stockade.model.result import Result, Status
 from stockade.service.compat.endings import ending_signal, failed_to_compile
@@ -86,8 +87,4 @@ def _compile_output(result: Result) -> bytes:
 
 def _matches(stdout: bytes, expected: bytes | None) -> bool:
     """To Judge0 an empty stdout is null, which equals no text."""
-    return expected is None or (bool(stdout) and _trimmed(stdout) == _trimmed(expected))
-
-
-def _trimmed(text: bytes) -> bytes:
-    return b"\n".join(line.rstrip() for line in text.rstrip().split(b"\n"))
+    return expected is None or (bool(stdout) and trimmed(stdout) == trimmed(expected))
