@@ -1,4 +1,6 @@
 import json
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -61,6 +63,23 @@ def test_accepted_jobs_survive_a_kill(tmp_path):
         server.process.kill()
     with site.serve() as server:
         assert [job(server, job_id, wait=60)["result"]["stdout"] for job_id in ids] == ["", "1\n", "2\n"]
+
+
+def test_a_server_that_was_taken_for_dead_does_not_run_its_old_jobs_again(tmp_path):
+    site = Deployment(tmp_path, "slots = 2")
+    with site.serve() as stalled, site.serve(STOCKADE_RUNTIME_DIR=str(tmp_path / "apart"), STOCKADE_SLOTS="4") as other:
+        holders = [submit(stalled, sleeper(150)) for _ in range(2)]
+        ids = [submit(stalled, program(task_id="queued")) for _ in range(20)]
+        stalled.process.send_signal(signal.SIGSTOP)
+        try:
+            results = [job(other, job_id, wait=60)["result"]["id"] for job_id in ids]
+        finally:
+            stalled.process.send_signal(signal.SIGCONT)
+        time.sleep(1)  # so that its next report is due before its slots come free
+        for job_id in holders:
+            stalled.http.delete(f"{JOBS}/{job_id}")
+        assert job(stalled, submit(stalled, program()), wait=60)["state"] == "done"
+    assert sorted(row["id"] for row in site.audit() if row["task_id"]) == sorted(results)
 
 
 def test_stopping_ends_long_polls_and_leaves_queued_jobs_to_the_next_server(tmp_path):

@@ -1,8 +1,10 @@
 import asyncio
 import json
+import socket
 import ssl
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 import standardwebhooks
 import trustme
@@ -62,6 +64,21 @@ def test_an_undelivered_webhook_survives_a_restart(tmp_path):
             assert json.loads(wait_until(lambda: heard)[0].body)["id"] == job_id
 
 
+def test_results_do_not_pile_up_in_memory_behind_a_silent_receiver(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent, Deployment(tmp_path, ALLOW_LOOPBACK).serve() as server:
+        url, process = f"http://127.0.0.1:{silent.getsockname()[1]}/", psutil.Process(server.process.pid)
+
+        def finish(count, size_bytes):
+            for _ in range(count):
+                body = program(f"print('x' * {size_bytes})", webhook_url=url, limits={"output_bytes": 8 << 20})
+                assert job(server, submit(server, body), wait=60)["state"] == "done"
+            return process.memory_info().rss
+
+        finish(200, 1)  # these take every turn for two minutes
+        before = finish(5, 4 << 20)
+        assert finish(25, 4 << 20) - before < 60 << 20
+
+
 @pytest.mark.parametrize(
     "host", ["127.0.0.1", "localhost", "LOCALHOST.", "2130706433", "0x7f.1", "[::1%25lo]", "[::ffff:127.0.0.1]"]
 )
@@ -76,7 +93,7 @@ def test_a_name_is_judged_by_its_address_at_delivery(caplog):
         order = Order(Request("pass"), webhook_url=f"http://localhost:{port}/")
         done = StoredJob(id="j", state="done", created_at=datetime.now(UTC), order=order, key_hash=None, owner=None)
         webhooks = Webhooks(Settings(), lambda tenant: asyncio.sleep(0, "whsec_AAAA"))
-        asyncio.run(webhooks.deliver(lambda: asyncio.sleep(0, done)))
+        asyncio.run(webhooks.deliver("default", lambda: asyncio.sleep(0, done)))
     assert not heard and "is refused" in caplog.text
 
 

@@ -51,6 +51,8 @@ def test_answered_runs_outlive_an_outage_and_a_kill(tmp_path, postgres):
         with postgres.stopped():
             answered += [server.execute("pass")["id"] for _ in range(5)]
             assert "stockade_audit_backlog_records 0.0" not in server.http.get("/metrics").text
+            refusal = server.http.get("/api/v1/audit")
+            assert (refusal.status_code, "log has the cause" in refusal.text) == (503, True)
             server.process.kill()
             server.process.wait()
             shutil.copytree(tmp_path / "data/spool", tmp_path / "copy")

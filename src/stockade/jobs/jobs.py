@@ -86,6 +86,7 @@ class Jobs:
         self._loaded_table: JobTable | None = None
         self._add = Batcher[NewJob, StoredJob | StockadeError](lambda batch: self._table().add(batch), pause_s=0.004)
         self._fetch = Batcher[str, StoredJob | None](lambda ids: self._table().fetch(ids))
+        self._is_open = Batcher[str, bool](lambda ids: self._table().are_open(ids))
         self._finish = Batcher(self._save_endings, pause_s=0.01)
         self._let_go = Batcher[str, None](lambda ids: self._table().let_go(ids), pause_s=0.1)
         self._held: dict[str, _Held] = {}
@@ -127,7 +128,7 @@ class Jobs:
 
     async def get(self, caller: Caller, job_id: str, wait_s: float = 0) -> StoredJob:
         """With `wait_s`, wait that long for it to finish."""
-        deadline, pause_s = time.monotonic() + wait_s, 0.01
+        deadline = time.monotonic() + wait_s
         while True:
             held, left_s = self._held.get(job_id), deadline - time.monotonic()
             job = (held and left_s > 0 and not held.ended.done() and held.job) or await self._find(job_id)
@@ -137,13 +138,13 @@ class Jobs:
                 return job
             if left_s <= 0 or self._closing.done():
                 return replace(job, state="running") if job_id in self._running else job
+            del job  # many may wait for one large job
             if held and not (ended := held.ended).done():
                 await asyncio.wait([ended, self._closing], timeout=left_s, return_when=asyncio.FIRST_COMPLETED)
                 if ended.done() and (job := ended.result()) and job.finished_at:
                     return job
             else:
-                await asyncio.sleep(min(pause_s, left_s))
-                pause_s = min(2 * pause_s, 0.2)
+                await self._poll(job_id, deadline)
 
     async def cancel(self, caller: Caller, job_id: str) -> StoredJob:
         """A job that has finished stays as it is."""
@@ -201,6 +202,15 @@ class Jobs:
         oldest = time.time() - self._store.settings.job_expiry_s
         return None if job and job.finished_at and job.finished_at.timestamp() < oldest else job
 
+    async def _poll(self, job_id: str, deadline: float) -> None:
+        """Wait for another server's job."""
+        pause_s = 0.005
+        while (left_s := deadline - time.monotonic()) > 0 and not self._closing.done():
+            await asyncio.sleep(min(pause_s, left_s))
+            pause_s = min(1.5 * pause_s, 0.2)
+            if not await self._is_open(job_id):
+                return
+
     def _line_up(self, held: _Held, name: tuple[str, str]) -> None:
         self._lanes.setdefault(name, _Lane()).waiting.append(held)
         self._advance(name)
@@ -226,15 +236,18 @@ class Jobs:
                 self._spawn(self._conclude(held, None))
 
     async def _see_through(self, held: _Held, lane: tuple[str, str]) -> None:
-        ended = None
+        """It gives the job no name, which would keep it in memory for as long as its webhook is tried."""
+        await self._conclude(held, await self._take_turn(held, lane))
+
+    async def _take_turn(self, held: _Held, lane: tuple[str, str]) -> StoredJob | None:
         try:
             job = held.job or await self._insist(lambda: self._fetch(held.id))
             if job and job.owner == self._server and not job.finished_at and not held.cancelled:
-                ended = await self._run_until_stopped(held, job)
+                return await self._run_until_stopped(held, job)
+            return None
         finally:
             self._lanes[lane].under_way -= 1
             self._advance(lane)
-        await self._conclude(held, ended)
 
     async def _run_until_stopped(self, held: _Held, job: StoredJob) -> StoredJob | None:
         try:
@@ -278,12 +291,12 @@ class Jobs:
             self._kept_bytes -= held.size_bytes
         held.ended.set_result(ended)
         if ended and ended.owner == self._server:
-            announce = bool(ended.order.webhook_url)
+            announce, tenant = bool(ended.order.webhook_url), ended.tenant
             # A delivery can take half an hour, so each attempt reads the job again.
             held.job, held.ended, ended = None, asyncio.Future(), None
             held.ended.set_result(None)
             if announce:
-                await self.webhooks.deliver(lambda: self._insist(lambda: self._fetch(held.id)))
+                await self.webhooks.deliver(tenant, lambda: self._insist(lambda: self._find(held.id)))
             await self._insist(lambda: self._let_go(held.id))
         del self._held[held.id]
 
@@ -312,6 +325,9 @@ class Jobs:
         if self._held:
             for job_id in await asyncio.to_thread(table.report, list(self._running)):
                 self._stop(job_id)
+        if table.was_given_up():  # what it kept of its jobs no longer says who owns them
+            for held in self._held.values():
+                held.job = None
         unsure, self._may_own_more = self._may_own_more, False
         try:
             if (may_take_over and await asyncio.to_thread(table.take_over)) or unsure:

@@ -53,21 +53,22 @@ class Webhooks:
         with contextlib.suppress(socket.gaierror):
             self._allowed([str(found[4][0]) for found in socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)])
 
-    async def deliver(self, read_job: Callable[[], Awaitable[StoredJob | None]]) -> None:
+    async def deliver(self, tenant: str, read_job: Callable[[], Awaitable[StoredJob | None]]) -> None:
+        """The job is read when its turn comes, so that results do not pile up in memory behind a slow receiver."""
         for delay_s in _DELAYS_S:
             await asyncio.sleep(delay_s)
-            if await self._attempt(await read_job()):
-                return
+            async with self._turns.setdefault(tenant, asyncio.Semaphore(_AT_ONCE_FOR_A_TENANT)):
+                if await self._attempt(await read_job()):
+                    return
 
     async def _attempt(self, job: StoredJob | None) -> bool:
         """True when there is no more to do. The URL is never logged, as it may hold a secret."""
         if not job:
             return True
         try:
-            async with self._turns.setdefault(job.tenant, asyncio.Semaphore(_AT_ONCE_FOR_A_TENANT)):
-                secret = await self._secret_of(job.tenant)
-                async with asyncio.timeout(TIMEOUT_S):
-                    status = await self._send(job, secret)
+            secret = await self._secret_of(job.tenant)
+            async with asyncio.timeout(TIMEOUT_S):
+                status = await self._send(job, secret)
         except InvalidRequest as error:
             _log.warning("the webhook of job %s is refused: %s", job.id, error)
             return True

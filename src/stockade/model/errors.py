@@ -42,6 +42,10 @@ class Unavailable(StockadeError):
     """The service, or something that it depends on, cannot be reached or written just now."""
 
 
+class DatabaseFailed(Unavailable):
+    """Its message may name the database's host and user, so it is for the operator and not for callers."""
+
+
 class HostError(StockadeError):
     """This host cannot give every layer of the jail, so nothing runs. The message ends with the remedy."""
 

@@ -11,6 +11,7 @@ from litestar.openapi import ResponseSpec
 from stockade.model.documents import Problem
 from stockade.model.errors import (
     Busy,
+    DatabaseFailed,
     InvalidRequest,
     NotFound,
     OverQuota,
@@ -60,6 +61,9 @@ def refusal(error: StockadeError) -> tuple[int, dict[str, str]]:
 
 
 def problem_of(error: Exception) -> Problem:
+    if isinstance(error, DatabaseFailed):
+        _log.warning("a request was refused: %s", error)
+        return Problem(503, "the database failed; the server's log has the cause")
     if isinstance(error, StockadeError):
         return Problem(refusal(error)[0], str(error))
     _log.error("a request failed", exc_info=error)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, fun
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from stockade.model.errors import InvalidSettings, Unavailable
+from stockade.model.errors import DatabaseFailed, InvalidSettings
 from stockade.settings import Settings
 from stockade.store import schema
 from stockade.store.folder import data_path, open_private, sqlite_path
@@ -74,7 +75,7 @@ class Database:
             if isinstance(error, BrokenPipeError):  # the reader of an export has gone
                 raise
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable(f"the database failed: {cause}") from None
+            raise DatabaseFailed(f"the database failed: {cause}") from None
 
     def _begin(self, connection: Connection, on_sqlite: str, on_postgres: str) -> None:
         if self._is_sqlite:
@@ -119,6 +120,9 @@ def _postgres(url: str) -> Engine:
         given = psycopg.conninfo.conninfo_to_dict(url.replace("+psycopg://", "://", 1))
     except psycopg.Error:  # its message may quote the password
         raise InvalidSettings("POSTGRES_URL is not of the form postgres://USER:PASSWORD@HOST/DATABASE") from None
+    if "://" in url and "@" in re.sub(r"^[^/]*//([^@/]*@)?|\?[\w-]+=.*", "", url):
+        # Part of the password would be taken for the host or the port, and quoted in errors.
+        raise InvalidSettings("POSTGRES_URL has an @ or a / in its user or password. Write them as %40 and %2F")
     return create_engine(
         "postgresql+psycopg://",
         connect_args=_POSTGRES_DEFAULTS

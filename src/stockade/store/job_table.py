@@ -26,7 +26,8 @@ _EXPIRED_AT_ONCE = 2000
 _AMONG = jobs.c.id.in_(bindparam("ids"))
 _UNFINISHED = jobs.c.finished_at.is_(None)
 _FETCH = select(jobs).where(_AMONG)
-_STILL_OPEN = select(jobs.c.id).where(_AMONG, _UNFINISHED).order_by(jobs.c.id).with_for_update()
+_OPEN = select(jobs.c.id).where(_AMONG, _UNFINISHED)
+_STILL_OPEN = _OPEN.order_by(jobs.c.id).with_for_update()
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 _LINE = select(jobs.c.id, jobs.c.tenant_id, jobs.c.language).order_by(jobs.c.created_at)
 _decode_order = msgspec.msgpack.Decoder(Order).decode
@@ -41,6 +42,7 @@ class JobTable:
         self._server = server
         self._beat_at = self._counted_at = 0.0
         self._unfinished: dict[str, int] = {}
+        self._given_up = self._has_beaten = False
         self._insert = jobs.insert()
 
     def add(self, batch: list[NewJob]) -> list[StoredJob | StockadeError]:
@@ -64,6 +66,11 @@ class JobTable:
         with self._database.reading() as connection:
             found = {row.id: _job(row) for row in connection.execute(_FETCH, {"ids": ids})}
         return [found.get(job_id) for job_id in ids]
+
+    def are_open(self, ids: list[str]) -> list[bool]:
+        with self._database.reading() as connection:
+            found = set(connection.scalars(_OPEN, {"ids": ids}))
+        return [job_id in found for job_id in ids]
 
     def finish(self, batch: list[StoredJob]) -> list[bool]:
         """Whether each ending stands. Only a job's first does."""
@@ -95,6 +102,11 @@ class JobTable:
             ids = list(connection.scalars(cancelled))
         self._beat_at = time.monotonic()
         return ids
+
+    def was_given_up(self) -> bool:
+        """Whether, since this was last asked, the server was so long silent that another took its jobs."""
+        was, self._given_up = self._given_up, False
+        return was
 
     def take_over(self) -> bool:
         """Become the owner of what dead servers left. True if there was such a server."""
@@ -160,8 +172,11 @@ class JobTable:
         return new.job
 
     def _beat(self, connection: Connection, seen_at: float) -> None:
-        beat = self._database.upsert(servers).values(id=self._server, seen_at=seen_at)
-        connection.execute(beat.on_conflict_do_update(index_elements=["id"], set_={"seen_at": seen_at}))
+        if not connection.execute(update(servers).where(servers.c.id == self._server).values(seen_at=seen_at)).rowcount:
+            beat = self._database.upsert(servers).values(id=self._server, seen_at=seen_at)
+            connection.execute(beat.on_conflict_do_nothing())
+            self._given_up |= self._has_beaten
+        self._has_beaten = True
 
 
 def _row(new: NewJob) -> dict[str, Any]:
