@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from stockade.jobs.webhooks import Webhooks
+from stockade.model.errors import InvalidRequest
+from stockade.settings import Settings
 from tests.deployment import Deployment, bearer, job, program, sleeper, submit
 from tests.waiting import wait_until
 
@@ -27,6 +30,20 @@ def test_a_job_keeps_every_byte_of_its_result_and_is_audited(tmp_path, database_
 def test_a_wrong_request_is_refused_at_once(server):
     for body in (program(language="cobol"), program(limits={"pids": 10**6}), program(webhook_url="ftp://x")):
         assert server.http.post(JOBS, json=body).status_code == 422
+
+
+@pytest.mark.parametrize("url", ["http://[", "http://a b/", "http:///hook"])
+def test_a_webhook_needs_a_host(url):
+    with pytest.raises(InvalidRequest, match="https://HOST/PATH"):
+        Webhooks(Settings(), None).check(url)
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"), [("jobs/x?wait=-1", "wait: Expected `float` >= 0"), ("audit?limit=1001", "limit: Expected")]
+)
+def test_a_wrong_parameter_is_named(server, path, cause):
+    answer = server.http.get(f"/api/v1/{path}")
+    assert answer.status_code == 400 and cause in answer.json()["detail"]
 
 
 def test_a_job_that_cannot_run_fails_with_the_cause(server):
@@ -133,3 +150,10 @@ def test_a_batch_streams_each_result_as_it_comes(server):
 @pytest.mark.parametrize(("count", "status"), [(0, httpx.codes.OK), (10_001, httpx.codes.UNPROCESSABLE_ENTITY)])
 def test_the_size_of_a_batch_is_bounded(server, count, status):
     assert server.http.post("/api/v1/batch", json={"requests": [program()] * count}).status_code == status
+
+
+def test_too_many_values_are_refused_and_commas_in_text_are_not_values(server):
+    answer = server.http.post("/api/v1/batch", json={"requests": [program("\\")] * 500_001})
+    assert (answer.status_code, "JSON values" in answer.text) == (413, True)
+    table = '",\\,' * 600_000
+    assert server.execute("print(len(input()))", stdin=table)["stdout"] == f"{len(table)}\n"

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hmac
 import logging
+import re
 import socket
 import time
 import weakref
@@ -31,6 +32,8 @@ _DELAYS_S = (0, *(2**power for power in range(11)))
 TRIES = len(_DELAYS_S)
 TIMEOUT_S = 10
 _AT_ONCE_FOR_A_TENANT = 16
+# A name, or an address with its zone. httpx would escape any other character, and not refuse it.
+_HOST = re.compile(rb"[\w.-]+|[\w.]*:[\w.:]+(%[\w.-]+)?")
 
 # Gives the HTTP method and the JSON body.
 Form = Callable[[StoredJob], tuple[str, bytes]]
@@ -112,7 +115,7 @@ def _parse(text: str) -> "httpx.URL":
 
     with contextlib.suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text)
-        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+        if url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and 0 <= (url.port or 0) < 2**16:
             return url
     raise InvalidRequest("a webhook's URL must be of the form https://HOST/PATH, or the same with http")
 

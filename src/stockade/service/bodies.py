@@ -14,6 +14,9 @@ from stockade.model.errors import InvalidRequest
 T = TypeVar("T")
 
 _described: list[type] = []
+# Decoded, a value takes many times its bytes, and a list's length is checked only when all of it has been built.
+_MOST_VALUES = 1_000_000
+_PIECE_BYTES = 1 << 20
 
 
 async def read_body(request: Request[Any, Any, Any]) -> bytearray:
@@ -33,6 +36,8 @@ async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Deco
     body = await read_body(request)
     if body.startswith(codecs.BOM_UTF8):
         del body[: len(codecs.BOM_UTF8)]
+    if _has_too_many_values(body):
+        raise HTTPException(status_code=413, detail=f"the body has more than {_MOST_VALUES} JSON values")
     try:
         try:
             return decoder.decode(body)
@@ -41,6 +46,21 @@ async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Deco
             raise InvalidRequest(str(error).replace("`$.", "`")[:500]) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise HTTPException(status_code=400, detail=f"the body is not JSON in UTF-8: {error}") from None
+
+
+def _has_too_many_values(body: bytes | bytearray) -> bool:
+    """Counts the commas that are outside strings."""
+    if len(body) <= _MOST_VALUES or body.count(b",") <= _MOST_VALUES:
+        return False
+    text = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    commas = quotes = 0
+    for start in range(0, len(text), _PIECE_BYTES):
+        parts = text[start : start + _PIECE_BYTES].split(b'"')
+        commas += b"".join(parts[quotes % 2 :: 2]).count(b",")
+        quotes += len(parts) - 1
+        if commas > _MOST_VALUES or quotes > 8 * _MOST_VALUES:
+            return True
+    return False
 
 
 def takes(document: type) -> type[Operation]:

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from litestar import Request, Response
-from litestar.exceptions import HTTPException
+from litestar.exceptions import HTTPException, ValidationException
 from litestar.openapi import ResponseSpec
 
 from stockade.model.documents import Problem
@@ -76,7 +76,9 @@ def _ours(request: Request[Any, Any, Any], error: Exception) -> Response[Problem
 
 
 def _framework(request: Request[Any, Any, Any], error: HTTPException) -> Response[Problem]:
-    return problem(error.status_code, error.detail, error.headers)
+    wrong = error.extra if isinstance(error, ValidationException) and isinstance(error.extra, list) else []
+    detail = "; ".join(f"{each.get('key')}: {each.get('message')}" for each in wrong)
+    return problem(error.status_code, detail or error.detail, error.headers)
 
 
 HANDLERS: dict[Any, Any] = {HTTPException: _framework, Exception: _ours}
