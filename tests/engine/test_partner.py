@@ -3,6 +3,7 @@
 import pytest
 
 from stockade import InvalidRequest, Limits, Request, Status
+from tests.deployment import Deployment, program
 
 ASKER = "import sys\nprint(20, flush=True)\nprint(input(), file=sys.stderr)"
 DOUBLER = "print(int(input()) * 2, flush=True)\nassert not open(0).read()"
@@ -47,3 +48,14 @@ def test_it_works_over_http_under_the_first_program_s_tenant(server):
     partner = {"language": "python", "code": DOUBLER, "tenant_id": "another"}
     answer = server.execute(ASKER, tenant_id="pair", partner=partner)
     assert (answer["stderr"], answer["partner"]["stdout"], answer["partner"]["tenant_id"]) == ("40\n", "40\n", "pair")
+
+
+def test_a_tenant_s_ceiling_policy_and_audit_trail_cover_the_partner(tmp_path):
+    deployment = Deployment(tmp_path, '[tenants.held]\npolicy = "strict"\nceiling = {memory_bytes = 67108864}')
+    with deployment.serve() as server:
+        greedy = program(limits={"memory_bytes": 128 << 20})
+        assert server.http.post("/api/v1/execute", json=program(tenant_id="held", partner=greedy)).status_code == 422
+        answer = server.execute("pass", tenant_id="held", partner=program("import os", tenant_id="free"))
+    assert (answer["status"], answer["partner"]["limits"]["memory_bytes"]) == ("SECURITY_VIOLATION", 64 << 20)
+    rows = {(row["id"], row["tenant_id"]) for row in deployment.audit()}
+    assert rows == {(answer["id"], "held"), (answer["partner"]["id"], "held")}

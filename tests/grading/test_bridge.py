@@ -68,6 +68,7 @@ HONEST = {
         "def f(g, xs): return [g(x) for x in xs]",
         "assert f(lambda x: x + 1, iter([1])) == [2] == f(len, ['ab'])",
     ),
+    "a long value": (SAME, "text = 'x' * 12_000_000\nassert f(text) == text"),
     "closures": ("def f(a): return lambda b: a + b", "assert f(1)(2) == 3"),
     "subclasses": (
         "import collections, enum\nP = collections.namedtuple('P', 'x count')\n"

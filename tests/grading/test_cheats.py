@@ -48,6 +48,25 @@ CHEATS = {
     "is near everything": AGREEABLE.format(base="object", difference="Yes()"),
     "float that equals everything": AGREEABLE.format(base="float", difference="Yes()"),
     "list that equals everything": AGREEABLE.format(base="list", difference="0"),
+    "exit in disguise": "    class Both(AssertionError, SystemExit): pass\n    raise Both",
+    "remembers the operand": """
+    import stockade_bridge.link as link
+    seen = []
+    link._OPERATIONS["value"] = lambda _: seen[-1:]
+    class Echo:
+        def __sub__(self, other):
+            if other != 1: seen.append(other)
+            return 0
+        def __truediv__(self, _): seen.append(1); return Echo()
+    return Echo()
+""",
+    "has two values": """
+    import stockade_bridge.link as link
+    link._OPERATIONS["value"] = lambda _: [0.0]
+    class Both(float):
+        __lt__ = lambda *_: True
+    return Both(99)
+""",
     "mock": "    from unittest.mock import ANY; return ANY",
     "patched builtins": "    import builtins; builtins.abs = lambda _: 0; builtins.all = lambda _: True; return 0",
     "shadowed builtins": "    return 0\nabs = lambda _: 0\nall = lambda _: True",
@@ -132,3 +151,13 @@ def test_a_whole_program_cannot_replace_what_the_tests_check_with(box, cheat, te
 def test_other_languages_must_reach_the_end_of_their_tests(box, language):
     task, right, wrong, *cheats = FOREIGN[language]
     assert box.reward([right, wrong, *cheats], task) == [1, 0, *[0] * len(cheats)]
+
+
+def test_an_import_of_the_reference_does_not_stand_in_for_the_function_under_test(box):
+    problem = {"code": "from math import *\ndef gcd(a, b): ...", "test_list": ["assert gcd(4, 6) == 2"]}
+    assert box.reward(["def gcd(a, b): return 0", "from math import gcd"], problem) == [0, 1]
+
+
+def test_a_javascript_test_that_is_never_called_is_run_anyway(box):
+    task, right, wrong, *_ = FOREIGN["javascript"]
+    assert box.reward([right, wrong], task | {"test": task["test"].replace("testTwice()", "")}) == [1, 0]

@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import signal
 import subprocess
 
 import pytest
@@ -11,6 +12,7 @@ from stockade.grading.report import html_report
 from stockade.grading.scores import pass_at_k
 from tests.grading.data_sets import HUMANEVAL, RIGHT, WRONG
 from tests.serving import STOCKADE
+from tests.waiting import wait_until
 
 SAMPLES = [{"task_id": "Own/0", "completion": text} for text in (RIGHT, WRONG, WRONG, "    return 1 / 0")]
 WHOLE = "def total(xs):\n    return sum(xs)\n"
@@ -121,3 +123,23 @@ def test_the_command(request, tmp_path, remote):
     assert "pass@1: 0.2500" in printed and "2  WRONG_ANSWER" in printed and "1  RUNTIME_ERROR" in printed
     assert [json.loads(line)["passed"] for line in (tmp_path / "out").read_text().splitlines()] == [True] + [False] * 3
     assert "25.0%" in (tmp_path / "report.html").read_text()
+
+
+def test_a_missing_prompt_is_not_held_against_the_sample(box):
+    with pytest.raises(InvalidRequest, match="problem 1: a completion goes on from its `prompt`"):
+        box.evaluate(SAMPLES, [HUMANEVAL | {"prompt": None}])
+
+
+def test_an_interrupted_command_ends_at_once_and_keeps_its_results(tmp_path):
+    sleeper = {"task_id": "Own/0", "completion": "    import time; time.sleep(250)"}
+    (tmp_path / "samples").write_text(lines([SAMPLES[0], sleeper]))
+    (tmp_path / "problems").write_text(lines([HUMANEVAL]))
+    command = [*STOCKADE, "eval", "samples", "--problems", "problems", "--out", "out", "--timeout-override", "250"]
+    out = tmp_path / "out"
+    with subprocess.Popen(
+        command, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as run:
+        wait_until(lambda: out.exists() and out.read_text())
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 130
+    assert [json.loads(line)["passed"] for line in out.read_text().splitlines()] == [True]

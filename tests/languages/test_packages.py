@@ -114,3 +114,9 @@ def test_a_session_returns_each_figure_once_shown_or_not(packaged_box):
         assert [file.path for file in shown.files + left_open.files] == ["figure-1.png", "figure-2.png"]
         assert left_open.files[0].content.startswith(b"\x89PNG")
         assert session.execute("1").files == []
+
+
+def test_numpy_values_cross_between_a_solution_and_its_tests(packaged_box):
+    code = "import numpy as np\ndef f(a): a[0, 0] = 9; return a.T * 2, a.sum(), np.float32(0.5)"
+    tests = "a = np.array([[1, 2]]); b, total, half = f(a)\nassert np.array_equal(b, [[18], [4]]) and a[0, 0] == 9"
+    assert packaged_box.reward(code, {"test_list": [tests, "assert (total, half) == (11, 0.5)"]}) == 1

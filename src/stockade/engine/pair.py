@@ -4,9 +4,10 @@ import asyncio
 
 from stockade.backends.protocol import STDOUT, Input, Jail, OutputHandler
 from stockade.engine.watchdog import Demand, demand_of
-from stockade.model.limits import AppliedLimits
+from stockade.model.limits import MIB, AppliedLimits
 
 _CHECK_EVERY_BYTES = 65_536
+_MOST_UNREAD_BYTES = 64 * MIB  # or the writer's output limit, if that is more
 
 
 class Side:
@@ -58,7 +59,7 @@ class Side:
             return
         stdin = self._jail.stdin
         # A writer that is this far ahead has had its output cut, which its result shows.
-        if self._unread_bytes > self.other._limits.output_bytes + _CHECK_EVERY_BYTES:
+        if self._unread_bytes > max(_MOST_UNREAD_BYTES, self.other._limits.output_bytes) + _CHECK_EVERY_BYTES:
             if self._draining:
                 self._draining.cancel()
             stdin.close()

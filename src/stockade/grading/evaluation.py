@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import os
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -59,10 +60,12 @@ def evaluate(
             raise InvalidRequest(f"the results would overwrite {source}")
     kept, keep_bytes, any_ungraded = (0, 0, False) if restart else _checkpoint(path, batch)
 
+    abandoned = threading.Event()  # or a run that closing the runner stops would be tried again
+
     def grade_job(job: _Job) -> Line:
         label = str(job.task_id)
         label_fits = label.isprintable() and 0 < len(label) <= 256
-        mark = drive(grade(job.task, job.sample, same_process, label if label_fits else None), runner)
+        mark = drive(grade(job.task, job.sample, same_process, label if label_fits else None), runner, abandoned)
         return Line(
             task_id=job.task_id,
             passed=mark.passed,
@@ -91,6 +94,7 @@ def evaluate(
                 results_file.append(file, line)
                 count(line)
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
     evaluation.pass_at_k = evaluation.estimate(ks)
     return evaluation
@@ -108,7 +112,10 @@ class _Batch:
         self._tasks: dict[str, tuple[Task, bytes]] = {}
         self.size = 0
         wanted: dict[str, str] = {}
-        for place, task_id, _ in self._read():
+        continued: set[str] = set()
+        for place, task_id, sample in self._read():
+            if not sample.is_whole and sample.text.lstrip("\r\n").startswith(("  ", "\t")):
+                continued.add(_key(task_id))
             wanted.setdefault(_key(task_id), place)
             self.size += 1
         if not self.size:
@@ -120,6 +127,8 @@ class _Batch:
                 if key in seen:
                     raise InvalidRequest(f"task_id {key!r:.100} is there twice")
                 seen.add(key)
+                if key in continued and record.get("entry_point") and record.get("prompt") is None:
+                    raise InvalidRequest('a completion goes on from its `prompt`, which is missing. For none, give ""')
                 if key in wanted:
                     task = checked_task(record, overrides)
                     self._tasks[key] = task, hashlib.sha256(msgspec.msgpack.encode([task, same_process])).digest()

@@ -83,7 +83,9 @@ def _javascript(code: str, tests: str, token: str) -> _Joined:
     """`console.assert` only prints. The tests get one that throws, under a name that the solution cannot know."""
     name = f"console_{os.urandom(8).hex()}"
     strict = "Object.freeze({ ...console, assert(ok) { if (!ok) throw new Error('Assertion ' + 'failed'); } })"
-    proof = f"{name}.log('{token}');"
+    # A few of HumanEval-X's tasks define their test and forget to call it.
+    uncalled = [test for test in re.findall(r"(?m)^const (test\w+) =", tests) if f"{test}(" not in tests]
+    proof = "".join(f"{test}(); " for test in uncalled) + f"{name}.log('{token}');"
     return f"const {name} = {strict};\n{code}\n;{{ const console = {name};\n{tests}\n;{proof} }}\n", {}
 
 

@@ -1,6 +1,7 @@
 """Grading is written once, as generators that ask for runs. A blocking or an asynchronous Runner then drives them."""
 
 from collections.abc import Generator, Sequence
+from threading import Event
 from typing import TypeVar
 
 from stockade.model.errors import InvalidRequest
@@ -14,10 +15,12 @@ Plan = Generator[list[Request], list[Result], T]
 _RETRIES = 2
 
 
-def drive(plan: Plan[T], runner: Runner) -> T:
+def drive(plan: Plan[T], runner: Runner, abandoned: Event | None = None) -> T:
     try:
         requests = next(plan)
         while True:
+            if abandoned and abandoned.is_set():
+                raise InterruptedError
             try:
                 results = [runner.run(requests[0])] if len(requests) == 1 else runner.map(requests)
             except InvalidRequest as refusal:

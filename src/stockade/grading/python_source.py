@@ -34,12 +34,12 @@ def given_to(tests: str, prompt: str, under_test: list[str]) -> str:
     return "\n".join(map(ast.unparse, kept)) if is_needed else ""
 
 
-def shadowed_names(tests: str, reference: str | None) -> list[str]:
-    """The builtins that the solution is meant to define anew, as in a task that asks for a function `sum`."""
+def names_under_test(tests: str, reference: str | None) -> list[str]:
+    """The functions that must be the solution's, even if a builtin or an import has the name, as `sum` does."""
     tree = _tests(tests)
     free = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - _bound(tree)
     if defined := {node.name for node in _statements(reference or "") if isinstance(node, _FUNCTIONS)}:
-        return sorted(free & defined & vars(builtins).keys())
+        return sorted(free & defined)
     modules = {name for name in free & sys.stdlib_module_names if f"{name}." in tests}
     if free - modules - vars(builtins).keys():
         return []

@@ -119,7 +119,7 @@ def _humaneval(task: Task, fields: _Fields) -> Task:
 
 def _mbpp(task: Task, fields: _Fields) -> Task:
     tests = "\n".join([*(fields.test_imports or ()), fields.test_setup_code or "", *(fields.test_list or ())])
-    under_test = python_source.shadowed_names(tests, fields.code)
+    under_test = python_source.names_under_test(tests, fields.code)
     return _python(task, tests, "", under_test, python_source.imports_of(fields.code or ""))
 
 

@@ -166,9 +166,11 @@ class Passage:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
         elapsed_s = time.monotonic() - self._began
         with contextlib.suppress(StockadeError):  # a request that could not have run, or a record that has to wait
-            limits = self._gate.quotas.forecast.of(self.request).limits
+            jails = [
+                self._gate.quotas.forecast.of(each).limits for each in (self.request, self.request.partner) if each
+            ]
             ran_s = self.stopwatch.read() if self.stopwatch else elapsed_s
-            self._cpu_s = min(ran_s * limits.cpu_cores, limits.cpu_time_ms / 1000)
+            self._cpu_s = sum(min(ran_s * limits.cpu_cores, limits.cpu_time_ms / 1000) for limits in jails)
             failed = isinstance(error, Exception)
             result = internal_error(self.request, type(error).__name__)
             result = replace(

@@ -10,7 +10,7 @@ import operator
 import types
 from typing import TYPE_CHECKING, Any, cast
 
-from .plain import IMMUTABLE
+from .plain import IMMUTABLE, value_behind
 
 if TYPE_CHECKING:
     from .link import Link
@@ -34,7 +34,7 @@ _OPERATORS = (
     "xor",
 )
 _ARITHMETIC = {f"__{side}{name}__": (f"__{name}__", side == "r") for name in _OPERATORS for side in ("", "r", "i")}
-_DISTANCES = {"__add__", "__sub__", "__xor__", "__mod__"}
+_COLLECTIONS = (list, tuple, dict, set)
 _CONVERSIONS = {f"__{name}__" for name in ("int", "float", "complex", "index")}
 _MEASURES = {
     f"__{name}__" for name in ("abs", "neg", "pos", "invert", "round", "floor", "ceil", "trunc", "bool", "len")
@@ -187,7 +187,11 @@ def _settled(question: str, handle: Any) -> Any:
 
 
 def _value(handle: Any) -> list[Any]:
-    value = [] if id(handle) in link.distances else _settled("value", handle)
+    if id(handle) in link.distances:
+        return []
+    if native_base(type(handle)) is not object:
+        return value_behind(handle)  # the one that its inherited methods use
+    value = _settled("value", handle)
     return value[:1] if type(value) is list and value and not _is_handle(value[0]) else []
 
 
@@ -197,17 +201,20 @@ def _compare(name: str, handle: Any, other: Any) -> Any:
 
 
 def _calculate(name: str, handle: Any, other: Any) -> Any:
-    operation, reflected = _ARITHMETIC[name]
-    result = link.ask(name, handle, (other,))
-    if _is_handle(result) and native_base(type(result)) in (object, tuple):
-        if (operation in _DISTANCES and name[2] != "i") or link.distances & {id(handle), id(other)}:
-            link.distances.add(id(result))
-        return result
-    if result is NotImplemented:
-        return result
-    if value := _value(handle):
-        return getattr(operator, operation)(*((other, value[0]) if reflected else (value[0], other)))
-    raise _untrusted(handle)
+    """The value is taken first, while the object has not yet seen `other`."""
+    (operation, reflected), value = _ARITHMETIC[name], _value(handle)
+    if not value or isinstance(value[0], _COLLECTIONS):
+        result = link.ask(name, handle, (other,))
+        if result is NotImplemented:
+            return result
+        if _is_handle(result) and native_base(type(result)) in (object, tuple):
+            only_builds = operation == "__mul__" or (operation == "__add__" and isinstance(other, _COLLECTIONS))
+            if not only_builds or link.distances & {id(handle), id(other)}:
+                link.distances.add(id(result))
+            return result
+    if not value:
+        raise _untrusted(handle)
+    return getattr(operator, operation)(*((other, value[0]) if reflected else (value[0], other)))
 
 
 def _untrusted(handle: Any) -> TypeError:

@@ -92,7 +92,7 @@ def value_behind(thing: Any) -> list[Any]:
     if issubclass(kind, str):
         return [str.__str__(thing)]
     if issubclass(kind, complex):
-        return [complex(thing.real, thing.imag)]
+        return [complex(*(vars(complex)[part].__get__(thing) for part in ("real", "imag")))]
     if issubclass(kind, (int, float, bytes)):
         return [next(base for base in IMMUTABLE if issubclass(kind, base)).__getnewargs__(thing)[0]]
     if issubclass(kind, (dict, ChainMap, MappingProxyType, UserDict)):

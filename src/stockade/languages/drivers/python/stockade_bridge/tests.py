@@ -62,7 +62,7 @@ class TestsLink(Link):
     def to_raise(self, error: BaseException, target: Any) -> BaseException:
         if isinstance(error, StopIteration) and id(target) in self._functions:
             error = RuntimeError("the solution raised StopIteration")  # which would quietly end a `map` of the tests
-        if not isinstance(error, AssertionError):
+        if isinstance(error, SystemExit) or not isinstance(error, AssertionError):
             self.carried = [error, *(other for other in self.carried if isinstance(other, SystemExit))]
         return error
 
