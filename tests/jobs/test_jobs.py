@@ -9,6 +9,7 @@ import pytest
 from stockade.jobs.webhooks import Webhooks
 from stockade.model.errors import InvalidRequest
 from stockade.settings import Settings
+from tests.apart import Sleeper
 from tests.deployment import Deployment, bearer, job, program, sleeper, submit
 from tests.waiting import wait_until
 
@@ -102,12 +103,16 @@ def test_a_server_that_was_taken_for_dead_does_not_run_its_old_jobs_again(tmp_pa
 def test_stopping_ends_long_polls_and_leaves_queued_jobs_to_the_next_server(tmp_path):
     site = Deployment(tmp_path, "slots = 1")
     with site.serve() as server, ThreadPoolExecutor() as threads:
-        submit(server, sleeper(3))
+        slow = Sleeper()
+        submit(server, program(slow.code, limits={"wall_time_ms": 120_000}))
+        slow.wait_for_start()
         queued = submit(server, program())
         poll = threads.submit(job, server, queued, 60)
         job(server, queued, wait=0.5)
         server.process.terminate()
-        assert (poll.result()["state"], server.process.wait()) == ("queued", 0)
+        assert poll.result()["state"] == "queued"
+        slow.wake()
+        assert server.process.wait(60) == 0
     with site.serve() as server:
         assert job(server, queued, wait=60)["state"] == "done"
     assert [row["status"] for row in site.audit()] == ["SUCCESS", "SUCCESS"]

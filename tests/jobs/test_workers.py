@@ -1,5 +1,6 @@
 import pytest
 
+from tests.apart import Sleeper
 from tests.deployment import Deployment, job, metric, program, sleeper, submit
 from tests.waiting import wait_until
 
@@ -27,12 +28,20 @@ def test_a_server_without_jails_serves_through_the_workers(site):
         assert job(server, waiting, wait=0.3)["state"] == "queued"
         with site.worker("--slots", "1") as worker:
             assert job(server, waiting, wait=60)["state"] == "done"
-            result = server.execute("print(6 * 7)", "py")
+            body = program("print(6 * 7)", language="py")
+            result = wait_until(
+                lambda: (got := server.http.post("/api/v1/execute", json=body)).is_success and got
+            ).json()
             assert (result["stdout"], result["language"], result["limits"]["pids"]) == ("42\n", "python", 21)
             assert "python" in [info["name"] for info in server.http.get("/api/v1/languages").json()]
-            last = submit(server, sleeper(3, tenant_id="slow"))
-            wait_until(lambda: job(server, last)["state"] == "running")
+            slow = Sleeper()
+            last = submit(server, program(slow.code, tenant_id="slow", limits={"wall_time_ms": 120_000}))
+            slow.wait_for_start()
             assert server.http.post("/api/v1/execute", json=program()).status_code == 503
+            worker.terminate()
+            wait_until(lambda: not metric(server, "stockade_worker_slots"))
+            slow.wake()
+            worker.wait(60)
         assert (worker.returncode, job(server, last, wait=60)["result"]["status"]) == (0, "SUCCESS")
     assert len(site.audit()) == 3
 

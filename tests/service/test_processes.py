@@ -142,3 +142,17 @@ def test_a_session_is_reached_through_any_process(both):
         )
     assert first.post(f"{path}/execute", json={"code": "print(size > 0)"}).json()["stdout"] == "True\n"
     assert (second.delete(path).is_success, first.get(f"{path}/files").status_code) == (True, 404)
+
+
+def test_mcp_is_reached_through_any_process(both):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    answers = [
+        view.http.post("/mcp", json=call, headers={"Accept": "application/json, text/event-stream"}) for view in both
+    ]
+    assert answers[0].text == answers[1].text and "inputSchema" in answers[1].text
+
+
+def test_with_redis_the_host_s_slots_are_offered_once(tmp_path, redis):
+    with Deployment(tmp_path, CONFIG, REDIS_URL=redis.url).serve() as server, pinned(server) as views:
+        assert [job(view, submit(view, program()), wait=60)["state"] for view in views] == ["done"] * 2
+        assert wait_until(lambda: metric(server, "stockade_worker_slots")) == 5

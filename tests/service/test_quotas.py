@@ -67,10 +67,12 @@ def test_runs_one_after_another_are_never_taken_for_concurrent(pair):
 
 @pytest.mark.parametrize("tenant", ["paced", "serial"])
 def test_a_batch_waits_for_its_quota(pair, tenant):
-    code = "import time; print(time.time()); time.sleep(0.05)"
+    code = "import time; print(time.time()); time.sleep(0.05); print(time.time())"
     answer = pair[0].http.post("/api/v1/batch", json={"requests": [program(code, tenant_id=tenant)] * 6})
-    assert len([json.loads(line)["result"] for line in answer.iter_lines()]) == 6
-    assert answer.elapsed.total_seconds() >= 0.3
+    spans = [json.loads(line)["result"]["stdout"].split() for line in answer.iter_lines()]
+    moments = [float(moment) for span in sorted(spans) for moment in span]
+    assert len(spans) == 6
+    assert moments == sorted(moments) if tenant == "serial" else answer.elapsed.total_seconds() >= 0.5
 
 
 def test_the_day_s_cpu_is_shared(pair):
