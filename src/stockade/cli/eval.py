@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 
 from stockade.cli import FAILED
-from stockade.cli.grading_options import add_grading_flags, allowance_from, open_runner, write_text
+from stockade.cli.grading_options import add_grading_flags, allowance_from, write_text
+from stockade.cli.setup import open_runner
 from stockade.grading.evaluation import evaluate
 from stockade.grading.report import html_report
 from stockade.grading.scores import Evaluation
@@ -33,7 +34,7 @@ def whole_numbers(text: str) -> list[int]:
 
 
 def main(options: argparse.Namespace) -> int:
-    with open_runner(options) as runner, _progress_bar() as progress:
+    with open_runner(options.url) as runner, _progress_bar() as progress:
         evaluation = evaluate(
             runner,
             options.samples,

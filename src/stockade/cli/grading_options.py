@@ -2,15 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from stockade.cli.setup import command_settings
+from stockade.cli.setup import add_url_flag
 from stockade.grading.problem import Allowance
-from stockade.library.sandbox import Sandbox
 from stockade.model.errors import InvalidRequest
-
-if TYPE_CHECKING:
-    from stockade.library.client import Client
 
 _FLAGS = {
     "time_limit": ("SECONDS", "CPU time, in place of the problem's"),
@@ -22,7 +17,7 @@ _FLAGS = {
 
 
 def add_grading_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--url", help="make the runs on this server; its key comes from STOCKADE_KEY")
+    add_url_flag(parser)
     group = parser.add_argument_group("limits (what is left out comes from the problem, then the benchmark preset)")
     for name, (metavar, text) in _FLAGS.items():
         group.add_argument("--" + name.replace("_", "-"), type=float, metavar=metavar, help=text)
@@ -30,14 +25,6 @@ def add_grading_flags(parser: argparse.ArgumentParser) -> None:
 
 def allowance_from(options: argparse.Namespace) -> dict[str, float]:
     return {name: value for name in Allowance.__struct_fields__ if (value := getattr(options, name)) is not None}
-
-
-def open_runner(options: argparse.Namespace) -> "Sandbox | Client":
-    if options.url:
-        from stockade.library.client import Client
-
-        return Client(options.url)
-    return Sandbox(command_settings())
 
 
 def write_text(path: str, text: str) -> None:

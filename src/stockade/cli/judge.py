@@ -10,8 +10,9 @@ from typing import Any, get_args
 import msgspec
 
 from stockade.cli import FAILED
-from stockade.cli.grading_options import add_grading_flags, allowance_from, open_runner, printable, write_text
+from stockade.cli.grading_options import add_grading_flags, allowance_from, printable, write_text
 from stockade.cli.program import read_program
+from stockade.cli.setup import open_runner
 from stockade.grading.graders import Grader
 from stockade.grading.grades import UNGRADED, Grade, Judgement
 from stockade.grading.problem import Compare, Problem
@@ -42,7 +43,7 @@ def main(options: argparse.Namespace) -> int:
     rules: dict[str, Any] = {"stop_on_failure": options.stop_on_failure, **allowance_from(options)}
     rules |= {name: value for name in ("compare", "tolerance") if (value := getattr(options, name)) is not None}
     is_many = Path(options.solution).is_dir() and not options.entry
-    with open_runner(options) as runner:
+    with open_runner(options.url) as runner:
         if is_many:
             judgements = _judge_all(runner, Path(options.solution), problem, rules, options.language, settings)
         else:
