@@ -29,7 +29,7 @@ CMD ["serve", "--host", "0.0.0.0", "--no-local-runs"]
 FROM stockade AS worker
 ARG TOOLCHAINS="gcc g++ libc6-dev default-jdk-headless nodejs golang-go rustc r-base-core"
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ${TOOLCHAINS} \
+    && apt-get install --yes --no-install-recommends mount ${TOOLCHAINS} \
     && rm -rf /var/lib/apt/lists/*
 COPY deploy/docker/start-worker /usr/local/bin/
 ENTRYPOINT ["start-worker"]

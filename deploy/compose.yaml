@@ -57,8 +57,9 @@ services:
       POSTGRES_USER: stockade
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make up}
     networks: [records]
-    volumes: ["postgres:/var/lib/postgresql/data"]
-    tmpfs: [/tmp, "/run/postgresql:mode=1777"]
+    # The socket's folder is a volume, which keeps its owner where a tmpfs would not.
+    volumes: ["postgres:/var/lib/postgresql/data", "socket:/var/run/postgresql"]
+    tmpfs: [/tmp]
     healthcheck:
       # Over TCP, which the image's first-time set-up does not answer on.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=stockade]
@@ -87,3 +88,4 @@ volumes:
   server:
   worker:
   postgres:
+  socket:
