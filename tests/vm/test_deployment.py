@@ -1,10 +1,12 @@
 """The AppArmor profile, the systemd unit and the hardening list, on a kernel and an init that have all three."""
 
 import json
+import re
 import sys
 
 import pytest
 
+from tests.vm.host import CHECKOUT
 from tests.vm.scripts import PATIENT, outcomes, python, stockade_run
 
 CONFINED = "export STOCKADE_APPARMOR_PROFILE=stockade-jail\n"
@@ -87,6 +89,27 @@ def test_the_unit_serves_outlives_a_run_that_is_out_of_memory_and_stops_cleanly(
     assert systemd_guest.check(ASK, timeout=400) == "MEMORY_LIMIT_EXCEEDED SUCCESS\n"
     state = "systemctl show stockade@serve --value -p NRestarts -p Result"
     assert sorted(systemd_guest.check(f"systemctl stop stockade@serve; {state}").split()) == ["0", "success"]
+
+
+def test_the_workers_capabilities_make_a_jail_in_a_container_with_a_read_only_cgroup(systemd_guest):
+    compose, pod = (
+        re.search(r"add: \[(.*)]", (CHECKOUT / "deploy" / name).read_text())[1]
+        for name in ("compose.yaml", "kubernetes/worker.yaml")
+    )
+    assert compose == pod
+    capabilities = ",".join(f"+{name.lower()}" for name in compose.split(", "))
+    container = f"""
+        umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && mount -o remount,bind,ro /sys/fs/cgroup
+        mount -t tmpfs none /run
+        exec setpriv --no-new-privs --bounding-set=-all,{capabilities} deploy/docker/start-worker run --timeout 60s -
+    """
+    scope = "systemd-run --quiet --scope -p Delegate=yes unshare --cgroup --mount"
+    assert systemd_guest.check(f"{scope} sh -ec '{container}' <<<'print(45)'") == "45\n"
+
+
+def test_a_cpu_that_is_too_old_for_wasmtime_is_named(systemd_guest):
+    refusal = systemd_guest.run(stockade_run("(module)", "--language wasm"))
+    assert refusal.exit_code == 125 and "needs SSE4.1" in refusal.stderr
 
 
 def test_the_hardening_list_follows_the_host_and_its_advice_leaves_the_jail_working(systemd_guest):

@@ -204,3 +204,9 @@ def test_a_tenants_fuel_ceiling_caps_modules_and_leaves_native_runs_alone():
         result = server.execute(FOR_EVER, language="wasm")
         assert (result["status"], result["fuel_used"]) == ("TIMEOUT", 700)
         assert server.execute("pass")["status"] == "SUCCESS"
+
+
+def test_a_module_talks_to_a_partner(box):
+    partner = stockade.Request("import sys; sys.exit(input() != '45')")
+    result = box.run(HELLO, "wasm", partner=partner)
+    assert (result.status, result.partner.status) == ("SUCCESS", "SUCCESS") and result.fuel_used > 0

@@ -48,7 +48,9 @@ class Sessions:
         planner, manifest = self.planner, self.planner.catalog.find(request.language)
         if not manifest.session:
             able = ", ".join(name for name, other in planner.catalog.manifests.items() if other.session)
-            raise InvalidRequest(f"{manifest.name} has no sessions. These languages have: {able}")
+            raise InvalidRequest(
+                f"{manifest.name} has no sessions. These languages have: {able or 'none, on this backend'}"
+            )
         if planner.is_strict(request):
             raise InvalidRequest("the strict policy allows no sessions, because it checks whole programs")
         recipe = planner.recipe(manifest, request)

@@ -13,7 +13,7 @@ from stockade.backends.protocol import Toolchain
 from stockade.host.capacity import cpu_features
 from stockade.languages.finder import SYSTEM_PATH, find_modules, find_tool, packages_folder
 from stockade.languages.manifest import Manifest
-from stockade.model.errors import InvalidSettings
+from stockade.model.errors import InvalidRequest, InvalidSettings
 from stockade.settings import Settings
 
 OURS = "/.stockade"
@@ -66,6 +66,10 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
     tools += [folder for folder in modules if folder.endswith(".dist-info")]
     # wasmtime's machine code uses all that this CPU has, and the data folder may move to another.
     cpu = cpu_features() if manifest.wasm else ""
+    if cpu.startswith("flags") and "sse4_1" not in cpu.split():
+        raise InvalidRequest(
+            f"{manifest.name} cannot run: wasmtime needs SSE4.1. Give this virtual machine its host's type of CPU"
+        )
     stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, _state(tools), cpu])).hexdigest()[:24]
     prepared = _prepared_folder(manifest, stamp, settings)
     watched = (
