@@ -69,6 +69,18 @@ HONEST = {
         "assert f(lambda x: x + 1, iter([1])) == [2] == f(len, ['ab'])",
     ),
     "a long value": (SAME, "text = 'x' * 12_000_000\nassert f(text) == text"),
+    "coroutines": (
+        "import asyncio\nasync def f(x): return await asyncio.sleep(0, x)",
+        "import asyncio\nassert asyncio.run(f(1)) == 1",
+    ),
+    "introspection": (
+        NODE + "def f(): 'Text.'",
+        "assert vars(Node(1)) == {'v': 1, 'next': None} and f.__doc__ == 'Text.'",
+    ),
+    "patterns and views": (
+        "import collections\ndef f(p): return collections.OrderedDict.fromkeys(p.findall('aa')).keys()",
+        "import re\nassert f(re.compile('a')) == {'a'}",
+    ),
     "closures": ("def f(a): return lambda b: a + b", "assert f(1)(2) == 3"),
     "subclasses": (
         "import collections, enum\nP = collections.namedtuple('P', 'x count')\n"

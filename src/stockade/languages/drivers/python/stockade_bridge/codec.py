@@ -126,7 +126,8 @@ class Codec:
         link = self._link
         if tag == "object":
             kind, held = self.decode(parts[0]), self.decode_all(parts[1])
-            return link.foreign[number] if number in link.foreign else link.borrow(number, handles.make(kind, held))
+            handle = link.foreign[number] if number in link.foreign else link.borrow(number, handles.make(kind, held))
+            return handles.awaited(handle) if kind.__name__ == "coroutine" else handle
         if tag != "class":
             raise ValueError(tag)
         if number in link.foreign:

@@ -113,12 +113,12 @@ def overridden_names(kind: type) -> list[str]:
 
 
 def mirror(name: str, bases: list[Any], overridden: list[str]) -> Any:
-    members: dict[str, Any] = {}
+    members: dict[str, Any] = {each: _attribute(each) for each in ("__dict__", "__doc__")}
     for each in overridden:
         if each in SPECIAL:
             members[each] = _forwarder(each)
         elif not is_special(each):
-            members[each] = property(lambda self, each=each: link.ask("getattr", self, (each,)))  # type: ignore[misc]
+            members[each] = _attribute(each)
     kept = [base for base in bases if type(base) is Mirror or base in IMMUTABLE or issubclass(base, BaseException)]
     for base in kept:
         if native_base(base) is not object:
@@ -152,6 +152,14 @@ def make_error(kind: Any, arguments: list[Any]) -> Any:
         return kind(*arguments)
     except TypeError:  # its `args` are not those of its constructor
         return kind.__new__(kind, *arguments)
+
+
+async def awaited(coroutine: Any) -> Any:
+    return link.ask("await", coroutine)
+
+
+def _attribute(name: str) -> property:
+    return property(lambda self: link.ask("getattr", self, (name,)))
 
 
 def _forwarder(name: str) -> Any:

@@ -54,6 +54,7 @@ FIXED: dict[str, tuple[Any, Any]] = {
     "builtins.dict_keys": (lambda *keys: dict.fromkeys(keys).keys(), list),
     "builtins.dict_values": (lambda *values: dict(enumerate(values)).values(), list),
     "builtins.dict_items": (lambda *items: dict(items).items(), list),
+    "re.Pattern": (lambda *a: _module("re").compile(*a), lambda value: [value.pattern, value.flags]),
     "decimal.Decimal": (lambda text: _module("decimal").Decimal(text), lambda value: [str(value)]),
     "fractions.Fraction": (lambda a, b: _module("fractions").Fraction(a, b), lambda v: [v.numerator, v.denominator]),
     "datetime.date": (lambda *a: _module("datetime").date(*a), lambda v: [v.year, v.month, v.day]),
@@ -62,6 +63,7 @@ FIXED: dict[str, tuple[Any, Any]] = {
     "datetime.timedelta": (lambda *a: _module("datetime").timedelta(*a), lambda v: [v.days, v.seconds, v.microseconds]),
     "datetime.timezone": (lambda offset: _module("datetime").timezone(offset), lambda value: [value.utcoffset(None)]),
 }
+FIXED.update({f"builtins.odict_{view}": FIXED[f"builtins.dict_{view}"] for view in ("keys", "values", "items")})
 
 
 def items_of(container: Any) -> list[Any]:

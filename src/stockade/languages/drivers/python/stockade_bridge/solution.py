@@ -16,12 +16,18 @@ _OUR_FRAMES = 6
 class SolutionLink(Link):
     def __init__(self) -> None:
         super().__init__()
+        self._loop: Any = None
         self.names = fresh_main(_FILE)
         self.names["__builtins__"] = builtins
 
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if operation == "globals":
             return [[name, self.names[name]] for name in args if name in self.names]
+        if operation == "await":
+            import asyncio
+
+            self._loop = self._loop or asyncio.new_event_loop()
+            return self._loop.run_until_complete(target)
         return super().perform(operation, target, args, kwargs)
 
 
