@@ -1,6 +1,7 @@
 """Two `Admission`s on one folder stand for two supervisors."""
 
 import asyncio
+import itertools
 
 import pytest
 
@@ -106,3 +107,26 @@ def test_a_cancelled_waiter_holds_nothing(scenario, was_admitted):
 def test_the_folder_may_be_longer_than_a_socket_address(scenario, tmp_path):
     (folder := tmp_path / ("x" * 120)).mkdir()
     assert scenario(lambda *both: _count_admitted(both, Load(1, 1000, 1)), folder) == 2
+
+
+@pytest.mark.parametrize("hogged", [Load(4, 0, 4), Load(1, 2000, 1), Load(1, 0, 1000)], ids=["slots", "cpu", "memory"])
+def test_long_runs_of_one_tenant_do_not_starve_another(scenario, hogged):
+    async def play(admission, _):
+        await admission.admit("hog", hogged, None)
+        more = asyncio.create_task(admission.admit("hog", Load(1, 500, 40), None))
+        await admission.admit("other", Load(1, 500, 40), 30)
+        return more.cancel()
+
+    assert scenario(play)
+
+
+def test_the_reserve_is_bounded_however_many_tenants_ask(scenario):
+    async def play(admission, _):
+        await admission.admit("hog", Load(4, 0, 4), None)
+        asking = [admission.admit(f"tenant {number}", Load(1, 0, 1), None) for number in range(10)]
+        for turn in itertools.islice(asyncio.as_completed(asking), 2):
+            await turn
+        await asyncio.sleep(0.3)
+        return admission.held.slots
+
+    assert scenario(play) == 6

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from stockade.model.errors import Busy
 
 _RECHECK_S = 0.1
 _WORTH_TELLING_S = 0.05
+_STARVED_AFTER_S = 1.0
+_NOTHING = Load(0, 0, 0)
 
 # It hears of each long wait of the current task, as `Stopwatch.note_wait` does.
 WAIT_LISTENER: ContextVar[Callable[[float | None], None] | None] = ContextVar("wait listener", default=None)
@@ -24,15 +27,16 @@ WAIT_LISTENER: ContextVar[Callable[[float | None], None] | None] = ContextVar("w
 class Slot:
     """The right to run. It is given back on leaving the `with` block."""
 
-    def __init__(self, admission: "Admission", load: Load) -> None:
+    def __init__(self, admission: "Admission", tenant: str, load: Load) -> None:
         self._admission = admission
+        self._tenant = tenant
         self._load = load
 
     def __enter__(self) -> "Slot":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._change(Load(0, 0, 0))
+        self._change(_NOTHING)
 
     def use(self, cpu_cores: float) -> None:
         """Say how much CPU the run really wants now. One that sleeps gives its share back."""
@@ -41,7 +45,13 @@ class Slot:
     def _change(self, load: Load) -> None:
         if load != self._load:
             old, self._load = self._load, load
-            self._admission.exchange(old, load)
+            self._admission.exchange(self._tenant, old, load)
+
+
+class _Waiter(NamedTuple):
+    load: Load
+    turn: asyncio.Future[Slot]
+    since: float
 
 
 @contextlib.contextmanager
@@ -66,10 +76,11 @@ class Admission:
         self._room = Load(capacity.slots, round(capacity.cpu_cores * 1000), capacity.memory_bytes)
         # Supervisors under different outer limits have different room, and do not share.
         self._ledger = Ledger(f"{runtime_dir}/ledger-{self._room.millicores}-{self._room.memory_bytes >> 20}")
-        self.held = Load(0, 0, 0)
-        self._queues: dict[
-            str, deque[tuple[Load, asyncio.Future[Slot]]]
-        ] = {}  # the tenant whose turn it is comes first
+        slots, millicores, memory = self._room
+        self._room_with_reserve = Load(slots + max(2, slots // 4), 2 * millicores, memory + memory // 20)
+        self.held = _NOTHING
+        self._held_by: dict[str, Load] = {}
+        self._queues: dict[str, deque[_Waiter]] = {}  # the tenant whose turn it is comes first
         self._waiting_since = 0.0
         self._recheck: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
@@ -78,7 +89,7 @@ class Admission:
     async def admit(self, tenant: str, load: Load, wait_s: float | None) -> Slot:
         """Jails that need each other ask with one load. Raises Busy after `wait_s`; None waits for ever."""
         turn: asyncio.Future[Slot] = self._loop.create_future()
-        self._queues.setdefault(tenant, deque()).append((load, turn))
+        self._queues.setdefault(tenant, deque()).append(_Waiter(load, turn, time.monotonic()))
         self._dispatch()
         if turn.done():
             return turn.result()
@@ -95,13 +106,17 @@ class Admission:
                 raise Busy(f"no slot came free within {wait_s:g} s") from None
             raise
 
-    def exchange(self, old: Load, new: Load) -> None:
-        held = self.held
-        self.held = Load(held[0] - old[0] + new[0], held[1] - old[1] + new[1], held[2] - old[2] + new[2])
+    def exchange(self, tenant: str, old: Load, new: Load) -> None:
+        self._count(tenant, old, new)
+        self._dispatch()
+
+    def set_aside(self, memory_bytes: int) -> None:
+        """Count memory that is in use with no slot. A negative amount gives it back."""
+        self.held = _exchanged(self.held, _NOTHING, Load(0, 0, memory_bytes))
         self._dispatch()
 
     def tally(self) -> Tally:
-        waiting = sum(not turn.done() for queue in self._queues.values() for _, turn in queue)
+        waiting = sum(not waiter.turn.done() for queue in self._queues.values() for waiter in queue)
         return replace(TALLY, slots=self._room.slots, slots_in_use=self.held.slots, runs_waiting=waiting)
 
     def close(self) -> None:
@@ -115,14 +130,13 @@ class Admission:
             others = self._ledger.others()
             while self._queues:
                 tenant, queue = next(iter(self._queues.items()))
-                load, turn = queue[0]
+                load, turn, _ = queue[0]
                 if not turn.done():
                     self._waiting_since = self._waiting_since or time.monotonic()
-                    if others.waiting_since < self._waiting_since or not self._fits(load, others.load):
+                    if others.waiting_since < self._waiting_since or not self._fits(load, others.load, self._room):
                         break
-                    self.held = Load(self.held[0] + load[0], self.held[1] + load[1], self.held[2] + load[2])
                     self._waiting_since = 0
-                    turn.set_result(Slot(self, load))
+                    self._grant(tenant, queue[0])
                     self._queues[tenant] = self._queues.pop(tenant)
                 queue.popleft()
                 if not queue:
@@ -135,13 +149,39 @@ class Admission:
         if self._queues and not self._recheck:
             self._recheck = self._loop.call_later(_RECHECK_S, self._look_again)
 
-    def _fits(self, load: Load, others: Load) -> bool:
+    def _grant(self, tenant: str, waiter: _Waiter) -> None:
+        self._count(tenant, _NOTHING, waiter.load)
+        waiter.turn.set_result(Slot(self, tenant, waiter.load))
+
+    def _count(self, tenant: str, old: Load, new: Load) -> None:
+        self.held = _exchanged(self.held, old, new)
+        if (held := _exchanged(self._held_by.pop(tenant, _NOTHING), old, new)).slots:
+            self._held_by[tenant] = held
+
+    def _rescue_the_starved(self) -> None:
+        """Taking turns is no help behind long runs. So where one tenant floods, another that has no run gets one.
+
+        The reserve overcommits the CPU a little, and the watchdog does not charge a run for that.
+        """
+        if not any(self._floods(tenant) for tenant in self._held_by):
+            return
+        others, long_ago = self._ledger.others().load, time.monotonic() - _STARVED_AFTER_S
+        for tenant, queue in self._queues.items():
+            first = next((waiter for waiter in queue if not waiter.turn.done()), None)
+            starved = first and first.since < long_ago and tenant not in self._held_by
+            if first and starved and self._fits(first.load, others, self._room_with_reserve):
+                self._grant(tenant, first)
+
+    def _floods(self, tenant: str) -> bool:
+        held = zip(self._held_by[tenant], self._room, strict=True)
+        return tenant in self._queues or any(2 * part > room for part, room in held)
+
+    def _fits(self, load: Load, others: Load, room: Load) -> bool:
         """A run that is larger than the host goes alone."""
         if not self.held.slots and not others.slots:
             return True
         return all(
-            ours + theirs + new <= room
-            for ours, theirs, new, room in zip(self.held, others, load, self._room, strict=True)
+            ours + theirs + new <= most for ours, theirs, new, most in zip(self.held, others, load, room, strict=True)
         )
 
     def _answer_door(self) -> None:
@@ -155,4 +195,10 @@ class Admission:
         self._recheck = None
         with self._ledger:
             self._ledger.forget_the_dead()
+            self._rescue_the_starved()
+            self._ledger.publish(self.held, self._waiting_since)
         self._dispatch()
+
+
+def _exchanged(held: Load, old: Load, new: Load) -> Load:
+    return Load(held[0] - old[0] + new[0], held[1] - old[1] + new[1], held[2] - old[2] + new[2])

@@ -174,7 +174,7 @@ class OpenSession:
         if new != old:
             self._resting_bytes = new
             self._sessions.resting_bytes += new - old
-            self._sessions.admission.exchange(Load(0, 0, old), Load(0, 0, new))
+            self._sessions.admission.set_aside(new - old)
 
 
 def _check_start(outcome: dict[str, Any]) -> None:
