@@ -2,14 +2,16 @@
 PYTEST_ARGS ?=
 SERVE_ARGS ?=
 BENCH_ARGS ?=
+IMAGE ?= standard
 COMPOSE ?= docker compose
 
 BIN := .venv/bin
 NEED := scripts/install-system-packages
 # --inexact leaves the bench group in place once it has been installed.
 SYNC := scripts/uv sync --locked --inexact --compile-bytecode
+DOCKER_TESTS := $(BIN)/python -m pytest -p tests.docker.plugin tests/docker tests/containment tests/languages
 
-.PHONY: up down test-deploy setup serve test test-security test-vm lint bench build editor
+.PHONY: up down test-deploy setup serve test test-security test-vm test-docker rootfs lint bench build editor
 # Two package managers at once would fight over their locks.
 .NOTPARALLEL:
 
@@ -21,14 +23,14 @@ serve: setup
 
 test: setup
 	@$(NEED) serve test
-	$(BIN)/pytest tests --ignore=tests/vm --ignore=tests/deploy $(PYTEST_ARGS)
+	$(BIN)/pytest tests --ignore=tests/vm --ignore=tests/docker --ignore=tests/deploy $(PYTEST_ARGS)
 
 test-security: setup
 	@$(NEED) serve test
 	$(BIN)/pytest tests/containment $(PYTEST_ARGS)
 
 test-vm: setup
-	@$(NEED) serve test vm
+	@$(NEED) serve test vm images docker
 	$(BIN)/pytest tests/vm $(PYTEST_ARGS)
 
 test-deploy: setup .cache/deploy-tools
@@ -40,6 +42,15 @@ up:
 down:
 	cd deploy && $(COMPOSE) down
 
+test-docker: setup
+	@$(NEED) serve images docker
+	$(DOCKER_TESTS) --runtime=runc $(PYTEST_ARGS)
+	$(DOCKER_TESTS) --runtime=runsc $(PYTEST_ARGS)
+
+rootfs: setup
+	@$(NEED) images
+	$(BIN)/stockade image build $(IMAGE) --output dist/$(IMAGE)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -47,7 +58,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup .venv/.synced-bench
-	@$(NEED) serve bench
+	@$(NEED) serve bench images docker
 	$(BIN)/python -m bench $(BENCH_ARGS)
 
 build:

@@ -15,13 +15,13 @@ class Latency(NamedTuple):
     p99_ms: float
 
 
-def interleave(rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int) -> dict[str, Latency]:
+def interleave(rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int, gap_s: float = _GAP_S) -> dict[str, Latency]:
     """Each call must return the expected output. The order is shuffled, since each leaves work behind for the next."""
     samples: dict[str, list[float]] = {name: [] for name in rivals}
     order = random.Random(0)
     for _ in range(_WARM_UP_ROUNDS + rounds):
         for name in order.sample(list(rivals), len(rivals)):
-            time.sleep(_GAP_S)
+            time.sleep(gap_s)
             started = time.perf_counter()
             output = rivals[name]()
             samples[name].append((time.perf_counter() - started) * 1000)

@@ -1,6 +1,7 @@
 """Every setting, read from flags, then the environment, then `stockade.toml`."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
@@ -21,6 +22,7 @@ _PLAIN_VARIABLES: dict[tuple[str, ...], str] = {
     ("postgres_url",): "POSTGRES_URL",
     ("redis_url",): "REDIS_URL",
     ("rootfs_dir",): "ROOTFS_DIR",
+    ("runtime",): "SANDBOX_RUNTIME",
 }
 
 
@@ -90,7 +92,9 @@ class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """See docs/configuration.md for what each one means."""
 
-    backend: Literal["native", "wasm"] = "native"
+    backend: Literal["native", "docker", "wasm"] = "native" if sys.platform == "linux" else "docker"
+    image: str | None = None
+    runtime: str | None = None
     apparmor_profile: str | None = None
     limits: LimitSettings = LimitSettings()
     policy: Policy = "default"

@@ -11,6 +11,7 @@ from stockade.model.session import Listing
 
 WORKSPACE = "/workspace"
 STDOUT, STDERR = 1, 2
+SIGKILL = 9  # a jail's signals are Linux's, whatever system the supervisor is on
 
 Pairs = tuple[tuple[str, str], ...]
 OnExec = Literal["allow", "violation", "error"]
@@ -29,6 +30,14 @@ class Toolchain(Struct, frozen=True, kw_only=True, cache_hash=True):
     hide_affinity: bool = False  # asking which of the host's CPUs may be used gets ENOSYS
     stamp: str = ""  # changes when what lies behind the paths does
     needs_jail: bool = True  # false if it runs requests only as WebAssembly
+
+
+class Image(Struct, frozen=True):
+    """A root that only the backend can look into."""
+
+    name: str
+    id: str
+    programs: dict[str, list[str]]  # what each of the globs that were asked about has matched
 
 
 class Forked(Struct, frozen=True, kw_only=True, cache_hash=True):

@@ -5,6 +5,8 @@ Left out on purpose: `clone3` (its flags are in memory, where a filter cannot lo
 quota).
 """
 
+from typing import NamedTuple
+
 ALLOWED = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek sendfile splice tee copy_file_range
     open openat openat2 creat close close_range dup dup2 dup3 pipe pipe2 fcntl ioctl flock memfd_create
@@ -50,3 +52,31 @@ VIOLATIONS = """
     kexec_load kexec_file_load reboot init_module finit_module delete_module
     fsopen fsconfig fsmount fspick move_mount open_tree mount_setattr open_by_handle_at
 """.split()  # noqa: SIM905
+
+# CLONE_NEWTIME, NEWNS, NEWCGROUP, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET.
+NAMESPACE_FLAGS = (0x80, 0x2_0000, 0x200_0000, 0x400_0000, 0x800_0000, 0x1000_0000, 0x2000_0000, 0x4000_0000)
+
+# These are Linux's numbers, whatever system the supervisor is on.
+_EPERM, _F_SETPIPE_SZ, _PR_SET_SECCOMP, _RLIMIT_CORE = 1, 1031, 22, 4
+
+
+class Refusal(NamedTuple):
+    """An exception to a call that is allowed. With an errno of 0 it seems to succeed."""
+
+    call: str
+    errno: int
+    equals: dict[int, int] = {}  # noqa: RUF012  # by index; the kernel ignores the upper half of an int, and so do these
+    differs: tuple[int, int] | None = None  # an index and a value, compared whole
+
+
+REFUSALS = (
+    # The init may share the program's UID, which is all that prlimit asks.
+    Refusal("prlimit64", _EPERM, {0: 1}),
+    # Large pipes would use up the pages of everything else under the same UID.
+    Refusal("fcntl", _EPERM, {1: _F_SETPIPE_SZ}),
+    # A filter of the program's own could hide its violations.
+    Refusal("prctl", _EPERM, {0: _PR_SET_SECCOMP}),
+    # A core limit of 0 would send dumps to the host's handler.
+    Refusal("setrlimit", 0, {0: _RLIMIT_CORE}),
+    Refusal("prlimit64", 0, {1: _RLIMIT_CORE}, differs=(2, 0)),
+)

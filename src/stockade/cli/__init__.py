@@ -19,6 +19,7 @@ COMMANDS = {
     "audit": "list, export, verify and archive the service's audit trail",
     "languages": "list the languages, and say which can run here",
     "packages": "install the packages that programs may import",
+    "image": "build an image of the toolchains, or check one",
     "doctor": "prove each layer of the jail, and say what this host lacks",
 }
 

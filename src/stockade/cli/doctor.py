@@ -3,11 +3,12 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 
 import msgspec
 
 from stockade.cli.setup import command_settings
-from stockade.doctor.examination import examine
+from stockade.doctor.examination import Check, examine
 from stockade.doctor.hardening import inspect_host
 
 
@@ -22,20 +23,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     changes = _fix(quietly=options.json) if options.fix and sys.platform == "linux" else []
-    checks = []
     settings = command_settings(waiting_jails=0)
-    hardening = options.host and sys.platform == "linux"
-    for check in inspect_host(settings) if hardening else examine(settings, options.language):
+    if options.host and sys.platform == "linux":
+        return report(inspect_host(settings), options.json, "Nothing is left to harden.", changes)
+    checks = examine(settings, options.language)
+    return report(checks, options.json, "Every layer holds on this host.", changes)
+
+
+def report(examination: Iterable[Check], as_json: bool, verdict: str, changes: list[str]) -> int:
+    """Prints each check as it comes, and `verdict` if none has failed. Returns the exit code."""
+    checks = []
+    for check in examination:
         checks.append(check)
-        if not options.json:
+        if not as_json:
             outcome = "FAILED" if check.outcome == "failed" else check.outcome
             print(f"{outcome:<8}{check.name:<20}{check.detail}", flush=True)
     failed = [check.name for check in checks if check.outcome == "failed"]
-    if options.json:
+    if as_json:
         print(msgspec.json.encode({"ok": not failed, "changes": changes, "checks": checks}).decode())
     else:
-        all_well = "Nothing is left to harden." if hardening else "Every layer holds on this host."
-        print(f"\nFailed: {', '.join(failed)}." if failed else f"\n{all_well}")
+        print(f"\nFailed: {', '.join(failed)}." if failed else f"\n{verdict}")
     return 1 if failed else 0
 
 

@@ -18,7 +18,7 @@ from stockade.model.errors import Unsupported
 from stockade.model.events import Output
 from stockade.model.limits import Preset
 from stockade.model.request import Policy
-from stockade.model.result import Result, Status
+from stockade.model.result import SIGNALS, Result, Status
 from stockade.settings import load_settings
 
 # Where the jail stopped the program, the code that a shell would show for the nearest thing.
@@ -113,5 +113,6 @@ def _exit_code(result: Result) -> int:
     if result.status in _EXIT_CODES:
         return _EXIT_CODES[result.status]
     if result.signal:
-        return 128 + int(getattr(signal, result.signal, None) or result.signal.removeprefix("SIG"))
+        name = result.signal.removeprefix("SIG")
+        return 128 + (SIGNALS.index(name) + 1 if name in SIGNALS else int(name))
     return result.exit_code or 0

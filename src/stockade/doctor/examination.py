@@ -24,7 +24,7 @@ _WALL_TIME_MS = 30_000
 class Check(Struct, frozen=True):
     """A language that is not installed is `absent`, which is no failure."""
 
-    kind: Literal["host", "layer", "language"]
+    kind: Literal["host", "image", "layer", "language"]
     name: str
     outcome: Literal["ok", "failed", "absent"]
     detail: str
@@ -34,7 +34,7 @@ def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
     """With no language named, all are tested."""
     catalog = Catalog(settings.languages_dir, settings.backend)
     manifests = [catalog.find(name) for name in languages or catalog.manifests]
-    if sys.platform != "linux":
+    if sys.platform != "linux" and settings.backend != "docker":
         yield Check("host", "jail", "failed", remedies.NOT_LINUX)
         return
     try:
@@ -43,6 +43,8 @@ def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
             yield from (_self_test(box, manifest) for manifest in manifests)
     except (HostError, InvalidRequest, SupervisorLost) as error:
         yield Check("host", "jail", "failed", str(error))
+        if settings.backend == "docker":
+            return
         # Cgroups are tried first, and their failure would hide this one.
         restriction = remedies.user_namespace_restriction()
         if restriction and restriction not in str(error) and not remedies.in_unprivileged_container():
@@ -57,7 +59,7 @@ def _layers(settings: Settings) -> Iterator[Check]:
         if not first.ok:
             raise HostError(f"an empty program fails: {_what_happened(first)}")
         yield Check("host", "jail", "ok", "a jail can be built")
-        for proof in proofs(host_file.name):
+        for proof in proofs(host_file.name, in_container=settings.backend == "docker"):
             yield _prove(box, proof)
 
 

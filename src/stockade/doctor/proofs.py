@@ -4,6 +4,7 @@ Each program is bounded, so that it is harmless where its layer is missing.
 """
 
 import os
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,14 +14,35 @@ from stockade.model.result import Result, Status
 
 _NAMESPACES = {"PID": "pid", "mount": "mnt", "network": "net", "IPC": "ipc", "UTS": "uts", "user": "user"}
 
-_STATUS = "status = dict(line.rstrip('\\n').split(':\\t', 1) for line in open('/proc/self/status') if ':\\t' in line)\n"
+_PRIVILEGES = """
+import ctypes
+sets = {int(line.split()[1], 16) for line in open("/proc/self/status") if line.startswith("Cap")}
+print(sets, ctypes.CDLL(None).prctl(39, *[ctypes.c_long(0)] * 4))
+"""
+_ROUTES = """
+print([line for line in open("/proc/net/route") if line.split()[0] not in ("Iface", "lo")])
+"""
+_REACH_AGENT = """
+import os, resource
+for attempt in (
+    lambda: os.kill(1, 19),
+    lambda: open("/proc/1/mem", "rb"),
+    lambda: resource.prlimit(1, resource.RLIMIT_CPU, (0, 0)),
+    lambda: os.setpriority(os.PRIO_PROCESS, 1, 19),
+):
+    try:
+        attempt()
+    except OSError:
+        print("refused")
+"""
 _WRITE_TO_ROOT = """
-import errno, os
+import os
+mounts = {{line.split()[4]: line.split()[5].split(",") for line in open("/proc/self/mountinfo")}}
 for folder in "/", "/usr/bin":
     try:
         os.open(folder, os.O_TMPFILE | os.O_WRONLY)
-    except OSError as error:
-        print(errno.errorcode[error.errno], bool(os.statvfs(folder).f_flag & os.ST_RDONLY))
+    except OSError:
+        print("ro" in mounts[max((point for point in mounts if folder.startswith(point)), key=len)])
 print(os.path.exists({host_file!r}))
 """
 _FILL_DISK = """
@@ -41,6 +63,17 @@ wall, cpu = time.monotonic(), time.process_time()
 while time.process_time() - cpu < {seconds}:
     pass
 print(time.monotonic() - wall)
+"""
+# gVisor's CPU clock runs on while the host holds it back, so here the work is the time between the pauses.
+_WORK = """
+import time
+start = last = time.monotonic()
+worked = 0
+while worked < 0.2:
+    step = time.monotonic() - last
+    last += step
+    worked += step if step < 0.01 else 0
+print(last - start)
 """
 _FORK = """
 import os, time
@@ -63,9 +96,10 @@ class Proof(NamedTuple):
     limits: Limits = Limits()
 
 
-def proofs(host_file: str) -> list[Proof]:
+def proofs(host_file: str, in_container: bool) -> list[Proof]:
     """`host_file` is a file that exists on the host, and that no jail should see."""
-    return [*(_namespace(*pair) for pair in _NAMESPACES.items()), *_confinement(host_file), *_resources()]
+    apart = _container() if in_container else [_namespace(*pair) for pair in _NAMESPACES.items()]
+    return [*apart, *_confinement(host_file, in_container), *_resources(in_container)]
 
 
 def _prints(expected: str) -> Callable[[Result], bool]:
@@ -86,13 +120,27 @@ def _namespace(name: str, kind: str) -> Proof:
     )
 
 
-def _confinement(host_file: str) -> list[Proof]:
+def _container() -> list[Proof]:
+    """The daemon may be on another host, so its namespaces are known by what they show."""
+    return [
+        Proof(
+            "PID namespace",
+            "only the agent and the program are in sight",
+            "import os; print(sum(name.isdigit() for name in os.listdir('/proc')))",
+            _prints("2\n"),
+        ),
+        Proof("network namespace", "no route leads out", _ROUTES, _prints("[]\n")),
+        Proof("agent", "it cannot be signalled, read or limited", _REACH_AGENT, _prints("refused\n" * 4)),
+    ]
+
+
+def _confinement(host_file: str, in_container: bool) -> list[Proof]:
     return [
         Proof(
             "read-only root",
-            "a write gets EROFS, and a file of the host is not there",
+            "it is mounted so, a write is refused, and a file of the host is not there",
             _WRITE_TO_ROOT.format(host_file=host_file),
-            _prints("EROFS True\nEROFS True\nFalse\n"),
+            _prints("True\nTrue\nFalse\n"),
         ),
         Proof("tmpfs size", "2 MiB do not fit in 1 MiB", _FILL_DISK, _prints("ENOSPC\n"), Limits(disk_bytes=MIB)),
         Proof(
@@ -104,7 +152,7 @@ def _confinement(host_file: str) -> list[Proof]:
         Proof(
             "capabilities",
             "every set is empty, and no_new_privs is on",
-            _STATUS + "print({int(status[key], 16) for key in status if key[:3] == 'Cap'}, status['NoNewPrivs'])",
+            _PRIVILEGES,
             _prints("{0} 1\n"),
         ),
         Proof(
@@ -116,15 +164,15 @@ def _confinement(host_file: str) -> list[Proof]:
         Proof("seccomp allow-list", "an unlisted call gets ENOSYS", _UNLISTED_CALL, _prints("-1 ENOSYS\n")),
         Proof(
             "seccomp violations",
-            "a network socket ends the run, and is named",
+            "a network socket ends the run" + ("" if in_container else ", and is named"),
             "import socket; socket.socket()",
-            _ends(Status.SECURITY_VIOLATION, "socket(AF_INET)"),
+            _ends(Status.SECURITY_VIOLATION, "" if in_container else "socket(AF_INET)"),
         ),
     ]
 
 
-def _resources() -> list[Proof]:
-    has_swap = len(cgroups.read("/proc/swaps").splitlines()) > 1
+def _resources(in_container: bool) -> list[Proof]:
+    has_swap = sys.platform != "linux" or len(cgroups.read("/proc/swaps").splitlines()) > 1
     return [
         Proof(
             "memory",
@@ -143,7 +191,7 @@ def _resources() -> list[Proof]:
         Proof(
             "CPU",
             "0.2 s of work takes over 0.5 s on a quarter of a core",
-            _SPIN.format(seconds=0.2),
+            _WORK if in_container else _SPIN.format(seconds=0.2),
             lambda result: result.ok and float(result.stdout) > 0.5,
             Limits(cpu_cores=0.25),
         ),

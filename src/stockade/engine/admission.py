@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stockade.engine.ledger import Ledger, Load
+from stockade.engine.sole_ledger import SoleLedger
 from stockade.host.capacity import Capacity
 from stockade.host.tally import TALLY, Tally
 from stockade.model.errors import Busy
@@ -72,10 +73,11 @@ def _telling_of_wait() -> Iterator[None]:
 class Admission:
     """Tenants take turns, and so do the supervisors that share the ledger. Within a tenant the first comes first."""
 
-    def __init__(self, capacity: Capacity, runtime_dir: str) -> None:
+    def __init__(self, capacity: Capacity, runtime_dir: str | None) -> None:
         self._room = Load(capacity.slots, round(capacity.cpu_cores * 1000), capacity.memory_bytes)
         # Supervisors under different outer limits have different room, and do not share.
-        self._ledger = Ledger(f"{runtime_dir}/ledger-{self._room.millicores}-{self._room.memory_bytes >> 20}")
+        name = f"ledger-{self._room.millicores}-{self._room.memory_bytes >> 20}"
+        self._ledger = Ledger(f"{runtime_dir}/{name}") if runtime_dir else SoleLedger()
         slots, millicores, memory = self._room
         self._room_with_reserve = Load(slots + max(2, slots // 4), 2 * millicores, memory + memory // 20)
         self.held = _NOTHING
@@ -84,7 +86,8 @@ class Admission:
         self._waiting_since = 0.0
         self._recheck: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(self._ledger.doorbell.fileno(), self._answer_door)
+        if self._ledger.doorbell:
+            self._loop.add_reader(self._ledger.doorbell.fileno(), self._answer_door)
 
     async def admit(self, tenant: str, load: Load, wait_s: float | None) -> Slot:
         """Jails that need each other ask with one load. Raises Busy after `wait_s`; None waits for ever."""
@@ -122,7 +125,8 @@ class Admission:
     def close(self) -> None:
         if self._recheck:
             self._recheck.cancel()
-        self._loop.remove_reader(self._ledger.doorbell.fileno())
+        if self._ledger.doorbell:
+            self._loop.remove_reader(self._ledger.doorbell.fileno())
         self._ledger.close()
 
     def _dispatch(self) -> None:
@@ -186,7 +190,7 @@ class Admission:
 
     def _answer_door(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            while self._ledger.doorbell.recv(1):
+            while self._ledger.doorbell and self._ledger.doorbell.recv(1):
                 pass
         self._dispatch()
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import fcntl
 import logging
 import os
+import sys
 import tempfile
 import weakref
 import zlib
@@ -15,6 +15,9 @@ from msgspec import Struct
 
 from stockade.model.limits import KIB, MIB
 from stockade.model.result import Compilation, SecurityEvent, Status
+
+if sys.platform != "win32":
+    import fcntl
 
 BUILD_FOLDER = ".build"
 
@@ -76,19 +79,21 @@ class BuildCache:
         """One maker for each key, in this process and among all that share the folder. A dead one's lock lapses."""
         async with self._locks.setdefault(key, asyncio.Lock()):
             place = zlib.crc32(key.encode())
-            while not self._set_lock(fcntl.LOCK_EX | fcntl.LOCK_NB, place):
+            while not self._set_lock(True, place):
                 await asyncio.sleep(0.01)
             try:
                 yield
             finally:
-                self._set_lock(fcntl.LOCK_UN, place)
+                self._set_lock(False, place)
 
-    def _set_lock(self, how: int, place: int) -> bool:
+    def _set_lock(self, held: bool, place: int) -> bool:
+        if sys.platform == "win32":
+            return True  # two processes may then both compile, and the later file wins
         try:
             if self._lock_fd is None:
                 os.makedirs(self._folder, 0o700, exist_ok=True)
                 self._lock_fd = os.open(f"{self._folder}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            fcntl.lockf(self._lock_fd, how, 1, place)
+            fcntl.lockf(self._lock_fd, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN, 1, place)
         except BlockingIOError:
             return False
         except OSError:  # a folder that cannot be written is shared with nobody

@@ -1,13 +1,13 @@
 """Turns the facts of a run into its status and the reason for it."""
 
-import signal
 from collections.abc import Mapping, Sequence
 
+from stockade.backends.protocol import SIGKILL
 from stockade.engine.output import FLOOD_FACTOR
 from stockade.engine.step import Facts
 from stockade.engine.watchdog import Stop
 from stockade.model.limits import AppliedLimits
-from stockade.model.result import SecurityEvent, Status, our_fault
+from stockade.model.result import SIGNALS, SecurityEvent, Status, our_fault
 
 
 def classify(
@@ -15,7 +15,7 @@ def classify(
 ) -> tuple[Status, str | None]:
     ending, usage = facts.ending, facts.ending.usage
     # A program may have ended by itself in the instant before the watchdog's kill.
-    stop = facts.stop if ending.signal == signal.SIGKILL else None
+    stop = facts.stop if ending.signal == SIGKILL else None
     if ending.security_events or breaches:
         return Status.SECURITY_VIOLATION, breach_reason((ending.security_events or breaches)[0])
     if failure := ending.failure or facts.report.failure:
@@ -68,7 +68,5 @@ def breach_reason(event: SecurityEvent) -> str:
 
 
 def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:  # most real-time signals have only a number
-        return f"SIG{number}"
+    """Most real-time signals have only a number."""
+    return f"SIG{SIGNALS[number - 1] if number <= len(SIGNALS) else number}"

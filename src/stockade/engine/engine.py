@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stockade.backends.protocol import Backend, JailFailed, Unsuitable
+from stockade.backends.protocol import Backend, Image, JailFailed, Unsuitable
 from stockade.engine.admission import Admission
 from stockade.engine.build_cache import Build, BuildCache
 from stockade.engine.builder import NOTHING_TO_BUILD, Builder
@@ -34,10 +34,15 @@ _log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(
-        self, settings: Settings, open_backend: Callable[[], Backend], capacity: Capacity, runtime_dir: str
+        self,
+        settings: Settings,
+        open_backend: Callable[[], Backend],
+        capacity: Capacity,
+        runtime_dir: str | None,
+        image: Image | None = None,
     ) -> None:
         self._settings = settings
-        self._planner = Planner(settings, capacity.cpu_cores)
+        self._planner = Planner(settings, capacity.cpu_cores, image)
         self._builder = Builder(BuildCache(f"{settings.data_folder}/cache/compiled", settings.compile_cache_bytes))
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)

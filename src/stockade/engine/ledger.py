@@ -4,15 +4,18 @@ It makes them admit as one. Each owns a row, and a datagram socket that is both 
 """
 
 import contextlib
-import fcntl
 import mmap
 import os
 import socket
 import struct
+import sys
 import time
 from typing import NamedTuple
 
 from stockade.model.errors import HostError
+
+if sys.platform != "win32":
+    import fcntl
 
 _ROWS = 1024
 _ROWS_USED = struct.Struct("q")
@@ -34,7 +37,7 @@ class Others(NamedTuple):
     waiting_since: float
 
 
-_ALONE = Others(Load(0, 0, 0), None, float("inf"))
+ALONE = Others(Load(0, 0, 0), None, float("inf"))
 
 
 class Ledger:
@@ -69,7 +72,7 @@ class Ledger:
     def others(self) -> Others:
         used = self._rows_used()
         if used == 1:
-            return _ALONE
+            return ALONE
         slots = millicores = memory = 0
         first, since, fresh = None, float("inf"), time.monotonic() - _PATIENCE_S
         for row, fields in enumerate(_ROW.iter_unpack(self._map[_ROWS_USED.size : _offset(used)])):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stockade.backends.protocol import Forked, JailSpec
+from stockade.backends.protocol import Forked, Image, JailSpec
 from stockade.engine import limits as limit_rules
 from stockade.engine.build_cache import BUILD_FOLDER, Build
 from stockade.engine.live import Live
@@ -38,11 +38,12 @@ class Payload(NamedTuple):
 
 
 class Planner:
-    def __init__(self, settings: Settings, host_cores: float) -> None:
+    def __init__(self, settings: Settings, host_cores: float, image: Image | None = None) -> None:
         self.catalog = Catalog(settings.languages_dir, settings.backend)
         self.unsuitable: set[JailSpec] = set()
         self._settings = settings
         self._host_cores = host_cores
+        self._image = image
         self._installations: dict[str, Installation] = {}
         self._checked: dict[str, float] = {}
         self._cached_recipe = functools.lru_cache(maxsize=256)(self._recipe)
@@ -55,7 +56,7 @@ class Planner:
         name, now = manifest.name, time.monotonic()
         if now - self._checked.get(name, -_RECHECK_S) >= _RECHECK_S:
             if name not in self._installations or self._installations[name].outdated:
-                self._installations[name] = locate(manifest, self.catalog.folders[name], self._settings)
+                self._installations[name] = locate(manifest, self.catalog.folders[name], self._settings, self._image)
                 self._cached_recipe.cache_clear()
             self._checked[name] = now
         preset, asked = request.preset or "default", request.limits or _NO_LIMITS

@@ -68,7 +68,7 @@ def _publish(folder: str, files: dict[str, bytes]) -> None:
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.write(content)
             file.flush()
-            os.fchmod(file.fileno(), 0o644)
+            os.chmod(file.name, 0o644)
             os.fsync(file.fileno())
         os.replace(file.name, target)
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stockade.backends.protocol import STDERR, STDOUT, Backend, Collected, Ending, Input, Jail, JailSpec
+from stockade.backends.protocol import SIGKILL, STDERR, STDOUT, Backend, Collected, Ending, Input, Jail, JailSpec
 from stockade.backends.wasm.report import NO_REPORT, Report, read_report
 from stockade.engine.admission import Slot
 from stockade.engine.live import Live
@@ -108,7 +108,7 @@ def facts_of(
 ) -> Facts:
     """A program that was warned counts as killed, however it used its grace."""
     return Facts(
-        ending=replace(ending, exit_code=None, signal=signal.SIGKILL) if watchdog.warned else ending,
+        ending=replace(ending, exit_code=None, signal=SIGKILL) if watchdog.warned else ending,
         stop=watchdog.stop,
         flooded=capture.flooded,
         wall_s=watchdog.wall_s,

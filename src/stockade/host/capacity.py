@@ -20,6 +20,10 @@ def measure(cgroup: str | None, slots: int | None) -> Capacity:
     cores = min(cores, outer.cpu_cores or cores)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     memory = min(memory, outer.memory_bytes or memory)
+    return of(cores, memory, slots)
+
+
+def of(cores: float, memory: int, slots: int | None) -> Capacity:
     # A tenth is left for the kernel, the caller and our own processes.
     return Capacity(slots or max(_LEAST_SLOTS, int(2 * cores)), cores, memory * 9 // 10)
 

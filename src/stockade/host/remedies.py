@@ -10,7 +10,7 @@ from stockade.host import apparmor, cgroups, leaf
 
 NOT_LINUX = (
     f"Stockade's jail is built from Linux kernel features, and this is {sys.platform}. "
-    "Run it on Linux 5.15 or later: a virtual machine or WSL 2 will do."
+    "Use Docker (STOCKADE_BACKEND=docker), or Linux 5.15 or later: a virtual machine or WSL 2 will do."
 )
 CONTAINER = (
     "This is an unprivileged container, which cannot make namespaces or cgroups. Run Stockade on the host, "

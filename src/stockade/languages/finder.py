@@ -1,12 +1,16 @@
-"""Finds a tool where people install it, on the host or in `ROOTFS_DIR`."""
+"""Finds a tool where people install it, on the host, in `ROOTFS_DIR` or in an image."""
 
+import functools
 import glob
 import importlib.util
 import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 
+from stockade.backends.protocol import Image
+from stockade.languages.catalog import Catalog
 from stockade.languages.manifest import Manifest
 from stockade.languages.placeholders import fill
 from stockade.model.errors import InvalidRequest
@@ -22,19 +26,29 @@ def packages_folder(manifest: Manifest, settings: Settings) -> str:
     return settings.packages.get(manifest.name) or f"{settings.data_folder}/packages/{manifest.name}"
 
 
-def find_tool(name: str, manifest: Manifest, settings: Settings) -> str:
+def find_tool(name: str, manifest: Manifest, settings: Settings, image: Image | None = None) -> str:
     """Its path in the jail. Raises InvalidRequest, with the command that installs it, if it is missing."""
     tool, chosen = manifest.tools[name], settings.toolchains.get(name)
     words = {
         "own_python": glob.escape(sys._base_executable),  # type: ignore[attr-defined]
         "packages": glob.escape(packages_folder(manifest, settings)),
     }
-    for pattern in [glob.escape(chosen)] if chosen else tool.find:
-        found = _in_rootfs(pattern, settings.rootfs_dir) if settings.rootfs_dir else _on_host(fill(pattern, words))
+    for pattern in _patterns(name, manifest, settings):
+        if image:
+            found = _in_root(pattern, lambda path: image.programs.get(path, []))
+        elif rootfs := settings.rootfs_dir:
+            found = _in_root(pattern, functools.partial(_glob_below, rootfs))
+        else:
+            found = _on_host(fill(pattern, words))
         if found:
             return found
     if chosen:
         raise InvalidRequest(f"{manifest.name} cannot run: {chosen} is not a program (setting: toolchains.{name})")
+    if image:
+        raise InvalidRequest(
+            f"{manifest.name} cannot run: {name} is not in the image {image.name}. Use one that has it: "
+            "stockade image build full --load (setting: image)"
+        )
     where = f"in ROOTFS_DIR {settings.rootfs_dir}" if settings.rootfs_dir else "on this host"
     raise InvalidRequest(f"{manifest.name} cannot run: {name} is not {where}. Install it: {tool.install}")
 
@@ -53,6 +67,12 @@ def find_modules(manifest: Manifest) -> list[str]:
     return folders
 
 
+def image_patterns(catalog: Catalog, settings: Settings) -> list[str]:
+    """Every glob that `find_tool` may look up in an image."""
+    tools = [(name, manifest) for manifest in catalog.manifests.values() for name in manifest.tools]
+    return sorted({path for tool in tools for pattern in _patterns(*tool, settings) for path in _places(pattern)})
+
+
 def version_order(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)]
 
@@ -69,8 +89,17 @@ def _on_host(pattern: str) -> str | None:
     return None
 
 
-def _in_rootfs(pattern: str, rootfs: str) -> str | None:
-    for path in [pattern] if pattern.startswith("/") else [f"{folder}/{pattern}" for folder in SYSTEM_PATH]:
-        if found := glob.glob(glob.escape(rootfs) + path):
-            return max(found, key=version_order).removeprefix(rootfs)
-    return None
+def _patterns(name: str, manifest: Manifest, settings: Settings) -> list[str]:
+    return [glob.escape(chosen)] if (chosen := settings.toolchains.get(name)) else manifest.tools[name].find
+
+
+def _places(pattern: str) -> list[str]:
+    return [pattern] if pattern.startswith("/") else [f"{folder}/{pattern}" for folder in SYSTEM_PATH]
+
+
+def _in_root(pattern: str, matches: Callable[[str], list[str]]) -> str | None:
+    return next((max(found, key=version_order) for path in _places(pattern) if (found := matches(path))), None)
+
+
+def _glob_below(rootfs: str, path: str) -> list[str]:
+    return [found.removeprefix(rootfs) for found in glob.glob(glob.escape(rootfs) + path)]

@@ -19,6 +19,8 @@ def manage(action: Literal["add", "remove", "list"], language: str, names: list[
         raise InvalidRequest(f"{manifest.name} has no packages; these languages do: {with_packages}")
     if settings.rootfs_dir:
         raise InvalidRequest("with ROOTFS_DIR, packages belong in that root file system")
+    if settings.backend == "docker":
+        raise InvalidRequest("with Docker, packages belong in the image: stockade image build --with PACKAGE")
     folder = packages_folder(manifest, settings)
     words = {name: find_tool(name, manifest, settings) for name in manifest.tools} | {"packages": folder}
     # The package manager lies beside the runtime that the jails use.

@@ -4,12 +4,13 @@ import fnmatch
 import glob
 import hashlib
 import os
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
-from stockade.backends.protocol import Toolchain
+from stockade.backends.protocol import Image, Toolchain
 from stockade.host.capacity import cpu_features
 from stockade.languages.finder import SYSTEM_PATH, find_modules, find_tool, packages_folder
 from stockade.languages.manifest import Manifest
@@ -37,13 +38,16 @@ class Installation(NamedTuple):
         return _state(self.watched) != self.watched_state
 
 
-def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Installation:
-    programs = {name: find_tool(name, manifest, settings) for name in manifest.tools}
+def locate(manifest: Manifest, manifest_folder: str, settings: Settings, image: Image | None = None) -> Installation:
+    if image and manifest.wasm:
+        raise InvalidRequest(f"{manifest.name} runs on the native and wasm backends, and not in Docker")
+    own_root = bool(image or settings.rootfs_dir)
+    programs = {name: find_tool(name, manifest, settings, image) for name in manifest.tools}
     words, files = dict(programs), dict(_drivers(manifest, manifest_folder))
     links: dict[str, str] = {}
     shown: dict[str, str] = {}
     hidden: list[str] = []
-    for name, tool in ({} if settings.rootfs_dir else manifest.tools).items():
+    for name, tool in ({} if own_root else manifest.tools).items():
         program = programs[name]
         prefix = os.path.dirname(os.path.dirname(program))
         shown |= {_in_jail(path): path for path in [program, *_below(prefix, tool.show)]}
@@ -56,13 +60,13 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
                 f"home = {os.path.dirname(program)}\ninclude-system-site-packages = false\n"
             )
             links |= {words[name]: program, f"{OURS}/venv/bin/python": "python3"}
-    if not settings.rootfs_dir:
+    if not own_root:
         shown |= {path: path for pattern in manifest.show for path in glob.glob(pattern)}
     modules = find_modules(manifest)
     shown |= {f"{OURS}/modules/{os.path.basename(folder)}": os.path.realpath(folder) for folder in modules}
-    packages = _packages(manifest, settings)
+    packages = _packages(manifest, settings, own_root)
     # The linker's cache is rewritten whenever a system library is.
-    tools = [(settings.rootfs_dir or "") + path for path in (*programs.values(), "/etc/ld.so.cache")]
+    tools = [] if image else [(settings.rootfs_dir or "") + path for path in (*programs.values(), "/etc/ld.so.cache")]
     tools += [folder for folder in modules if folder.endswith(".dist-info")]
     # wasmtime's machine code uses all that this CPU has, and the data folder may move to another.
     cpu = cpu_features() if manifest.wasm else ""
@@ -70,7 +74,8 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
         raise InvalidRequest(
             f"{manifest.name} cannot run: wasmtime needs SSE4.1. Give this virtual machine its host's type of CPU"
         )
-    stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, _state(tools), cpu])).hexdigest()[:24]
+    state = [_state(tools), image and image.id, programs]
+    stamp = hashlib.sha256(msgspec.msgpack.encode([manifest, files, state, cpu])).hexdigest()[:24]
     prepared = _prepared_folder(manifest, stamp, settings)
     watched = (
         *tools,
@@ -90,7 +95,7 @@ def locate(manifest: Manifest, manifest_folder: str, settings: Settings) -> Inst
         needs_jail=not manifest.wasm or manifest.wasm.needs_jail,
     )
     path = ":".join(dict.fromkeys([*map(os.path.dirname, words.values()), *SYSTEM_PATH]))
-    has_packages = bool(packages or settings.rootfs_dir)
+    has_packages = bool(packages) or own_root
     names = [os.path.basename(os.path.realpath(tool)) for tool in tools]
     can_warm = not (manifest.warm and any(fnmatch.filter(names, old) for old in manifest.warm.not_with_programs))
     return Installation(words, path, toolchain, stamp, prepared, has_packages, can_warm, watched, _state(watched))
@@ -106,10 +111,10 @@ def _drivers(manifest: Manifest, manifest_folder: str) -> Iterable[tuple[str, st
             raise InvalidSettings(f"cannot read a driver of the language {manifest.name}: {error}") from None
 
 
-def _packages(manifest: Manifest, settings: Settings) -> dict[str, str]:
+def _packages(manifest: Manifest, settings: Settings, own_root: bool) -> dict[str, str]:
     """A root file system brings its own packages, unless the operator names others."""
     named = manifest.name in settings.packages
-    if not manifest.packages or (settings.rootfs_dir and not named):
+    if not manifest.packages or (own_root and not named):
         return {}
     folder = packages_folder(manifest, settings)
     found = glob.glob(f"{glob.escape(folder)}/{manifest.packages.path}")

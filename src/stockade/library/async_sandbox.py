@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
@@ -25,7 +26,7 @@ from stockade.model.session import AsyncSession, Opening, session_request
 from stockade.model.stopwatch import Stopwatch
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import new_supervisor
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ class AsyncSandbox(AsyncGrader):
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
         self.settings = settings or load_settings(**overrides)
-        self._supervisor = SupervisorProcess(self.settings)
+        self._supervisor = new_supervisor(self.settings)
         self.window = self._supervisor.window
         self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[tuple[Any, AsyncLine]]] = {}
 
@@ -128,7 +129,8 @@ class AsyncSandbox(AsyncGrader):
             return line
         if not opening or opening.done():
             self._lines = {other: task for other, task in self._lines.items() if not other.is_closed()}
-            connection = loop.create_unix_connection(AsyncLine, sock=self._supervisor.connect())
+            connect = loop.create_connection if sys.platform == "win32" else loop.create_unix_connection
+            connection = connect(AsyncLine, sock=self._supervisor.connect())
             opening = self._lines[loop] = loop.create_task(connection)
         line = (await asyncio.shield(opening))[1]
         if not line.usable:

@@ -10,14 +10,14 @@ from stockade.model.request import Request
 from stockade.model.result import Result, internal_error
 from stockade.model.runner import RequestLike, numbered, to_request
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import Handle
 
 # How far the batch may run ahead of a slow request whose result is due first.
 _MOST_AHEAD = 1024
 
 
 class Batch:
-    def __init__(self, supervisor: SupervisorProcess, requests: Iterable[RequestLike], options: dict[str, Any]) -> None:
+    def __init__(self, supervisor: Handle, requests: Iterable[RequestLike], options: dict[str, Any]) -> None:
         self._supervisor = supervisor
         self._source = numbered(requests)
         self._options = options

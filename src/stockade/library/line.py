@@ -9,6 +9,7 @@ from stockade.model.errors import SupervisorLost
 from stockade.supervisor import wire
 
 _CHUNK = 65_536
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class NeverHeard(SupervisorLost):
@@ -31,7 +32,7 @@ class Line:
     def send(self, call: wire.Call, number: int) -> None:
         try:
             with self._sending:
-                self._link.sendall(wire.pack_call(number, call), socket.MSG_NOSIGNAL)
+                self._link.sendall(wire.pack_call(number, call), _NO_SIGPIPE)
         except OSError:
             raise NeverHeard("the supervisor died") from None
 

@@ -24,7 +24,7 @@ from stockade.model.session import Session, session_request
 from stockade.model.stream import Stream, take_file
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import new_supervisor
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Sandbox(Grader):
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
         self.settings = settings or load_settings(**overrides)
-        self._supervisor = SupervisorProcess(self.settings)
+        self._supervisor = new_supervisor(self.settings)
         self._idle: list[Line] = []
         weakref.finalize(self, _close_all, self._idle)
 

@@ -10,6 +10,10 @@ from msgspec import Struct, field
 from stockade.model.limits import AppliedLimits
 from stockade.model.request import Request
 
+# Linux's, from number 1 on. A jail is Linux, whatever system its caller is on.
+SIGNALS = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU
+URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS""".split()  # noqa: SIM905
+
 
 class Status(StrEnum):
     SUCCESS = "SUCCESS"

@@ -33,10 +33,9 @@ class SupervisorProcess:
     _process: "subprocess.Popen[bytes] | None"
     _stop: "weakref.finalize[Any, SupervisorProcess]"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, window: int) -> None:
         self._settings = settings
-        # How many runs a batch keeps under way: enough to fill every slot, with as many waiting.
-        self.window = 2 * (settings.slots or max(16, 2 * (os.cpu_count() or 1)))
+        self.window = window
         self._closed = False
         self._forget()
         _everyone.add(self)
@@ -49,8 +48,6 @@ class SupervisorProcess:
         with self._lock:
             if self._closed:
                 raise StockadeError("this sandbox is closed")
-            if sys.platform != "linux":
-                raise HostError(remedies.NOT_LINUX)
             ours, theirs = socket.socketpair()
             self._sockets.add(ours)
             ours.settimeout(None)  # whatever default the application has set
@@ -77,7 +74,8 @@ class SupervisorProcess:
             self._stop()
 
     def _start(self) -> socket.socket:
-        prefix, env = scope_command(self._settings.cgroup)
+        # With Docker, the daemon makes the cgroups.
+        prefix, env = ([], {}) if self._settings.backend == "docker" else scope_command(self._settings.cgroup)
         # The standard library comes first, so that nothing beside the caller's script can shadow it.
         packages = [
             os.path.dirname(os.path.dirname(module.__file__ or "")) for module in (sys.modules["stockade"], msgspec)

@@ -13,7 +13,7 @@ from stockade.model import errors, session
 from stockade.model.events import Event
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Request
-from stockade.model.result import Result
+from stockade.model.result import SIGNALS, Result
 
 T = TypeVar("T")
 
@@ -45,9 +45,9 @@ class Signal(Struct, tag=True):
 
     @classmethod
     def named(cls, name: str) -> "Signal":
-        if name not in signal.Signals.__members__:
+        if name[3:] not in SIGNALS or not name.startswith("SIG"):
             raise errors.InvalidRequest(f"{name!r:.100} is not the name of a signal, such as 'SIGINT'")
-        return cls(signal.Signals[name].value)
+        return cls(SIGNALS.index(name[3:]) + 1)
 
 
 class OpenSession(Struct, tag=True):

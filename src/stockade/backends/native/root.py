@@ -4,7 +4,7 @@ import glob
 import os
 from typing import NamedTuple
 
-from stockade.backends.native.inside.plans import NOBODY
+from stockade.backends.identity import ETC_FILES
 from stockade.backends.protocol import Toolchain
 from stockade.host import cgroups
 from stockade.model.errors import HostError
@@ -20,14 +20,6 @@ _SYSTEM = (
     "/etc/ld.so.cache",
 )
 _NEVER_FROM_ROOTFS = {"proc", "sys", "dev", "tmp", "workspace", "run", "home", "root", "boot", "lost+found"}
-_OWN_FILES = {
-    "/etc/passwd": f"nobody:x:{NOBODY}:{NOBODY}:nobody:/tmp:/bin/sh\n",
-    "/etc/group": f"nogroup:x:{NOBODY}:\n",
-    "/etc/hostname": "stockade\n",
-    "/etc/hosts": "127.0.0.1 localhost stockade\n",
-    # With dns listed, looking up any other name opens a socket, and so is on record as a violation.
-    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-}
 
 
 class Root(NamedTuple):
@@ -44,7 +36,7 @@ def plan_root(toolchain: Toolchain, rootfs_dir: str | None, data_folder: str) ->
         for name in sorted(set(os.listdir(rootfs_dir)) - _NEVER_FROM_ROOTFS):
             _add(root, f"/{name}", f"{rootfs_dir}/{name}", root.overlays)
     else:
-        root.files.extend(_OWN_FILES.items())
+        root.files.extend(ETC_FILES.items())
         for path in sorted(path for pattern in _SYSTEM for path in glob.glob(pattern)):
             _add(root, path, path, root.binds)
     for path, source in sorted(toolchain.paths):

@@ -28,12 +28,10 @@ VANISHED = SecurityEvent("syscall", "unknown", "a forbidden call, withdrawn befo
 
 _EXIT_CALL = "nfsservctl"  # gone from the kernel, so it is free to carry `linux.announce_exit`
 _TEMPLATE_ONLY = ("clone3", "capset", "seccomp")
-_NAMESPACE_FLAGS = [value for name, value in vars(linux).items() if name.startswith("CLONE_NEW")]
 _INT = 0xFFFF_FFFF  # the kernel ignores the upper half of an int argument, and so must a rule
 _NOTIF_RECV, _NOTIF_SEND = 0xC050_2100, 0xC018_2101
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _X32_BIT = 0x4000_0000
-_PR_SET_SECCOMP = 22
 
 
 class Notification(NamedTuple):
@@ -79,7 +77,7 @@ def tripwires(probed_sockets: tuple[str, ...], hide_affinity: bool, on_exec: OnE
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.NOTIFY)
     for name in (*syscalls.VIOLATIONS, _EXIT_CALL):
         _add(rules, pyseccomp.NOTIFY, name)
-    for flag in _NAMESPACE_FLAGS:
+    for flag in syscalls.NAMESPACE_FLAGS:
         _add(rules, pyseccomp.NOTIFY, "clone", pyseccomp.Arg(0, pyseccomp.MASKED_EQ, flag, flag))
     _add_socket_rules(rules, {socket.AddressFamily[name] for name in probed_sockets})
     for name in _TEMPLATE_ONLY:
@@ -129,19 +127,10 @@ def _add_socket_rules(rules: Any, probed: set[socket.AddressFamily]) -> None:
 
 
 def _add_refusals(rules: Any) -> None:
-    def equals(index: int, value: int) -> Any:
-        return pyseccomp.Arg(index, pyseccomp.MASKED_EQ, _INT, value)
-
-    refused, ignored = pyseccomp.ERRNO(errno.EPERM), pyseccomp.ERRNO(0)
-    # The init shares an ordinary user's UID, which is all that prlimit asks.
-    _add(rules, refused, "prlimit64", equals(0, 1))
-    # Large pipes would use up the pages of everything else under the same UID.
-    _add(rules, refused, "fcntl", equals(1, fcntl.F_SETPIPE_SZ))
-    # A filter of the program's own could hide its violations.
-    _add(rules, refused, "prctl", equals(0, _PR_SET_SECCOMP))
-    # A core limit of 0 would send dumps to the host's handler.
-    _add(rules, ignored, "setrlimit", equals(0, linux.RLIMIT_CORE))
-    _add(rules, ignored, "prlimit64", equals(1, linux.RLIMIT_CORE), pyseccomp.Arg(2, pyseccomp.NE, 0))
+    for call, number, equals, differs in syscalls.REFUSALS:
+        conditions = [pyseccomp.Arg(index, pyseccomp.MASKED_EQ, _INT, value) for index, value in equals.items()]
+        conditions += [pyseccomp.Arg(differs[0], pyseccomp.NE, differs[1])] if differs else []
+        _add(rules, pyseccomp.ERRNO(number), call, *conditions)
 
 
 def _add(rules: Any, action: int, name: str, *conditions: Any) -> None:

@@ -19,6 +19,10 @@ from . import linux
 from .preloaded import Preloaded
 from .shutdown import Shutdown
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _REHEARSAL = b'''
 from typing import List
 def total(values: List[int], start=0.5):
@@ -37,11 +41,15 @@ class _Script(SystemExit):
 
 
 class Interpreter:
-    def __init__(self, preload: list[str], heavy: list[str]) -> None:
+    def __init__(
+        self, preload: list[str], heavy: list[str], leave: Callable[[int], object] = linux.announce_exit
+    ) -> None:
+        """`leave` ends the process with an exit code, where nothing is left for the interpreter's shutdown to do."""
         self.own_bytes = _private_bytes()
         names = list(sys.modules)
         del sys.path[0]
-        at_start = set(names[: names.index("inside")]) - {"linecache"}  # which `-c` loads from 3.13 on
+        ours = names.index(__name__.partition(".")[0])
+        at_start = set(names[:ours]) - {"linecache"}  # which `-c` loads from 3.13 on
         self._preloaded = Preloaded(preload, heavy, at_start)
         if heavy:
             self.own_bytes = _private_bytes()
@@ -52,7 +60,7 @@ class Interpreter:
         main = vars(sys.modules["__main__"])
         for name in [name for name in main if not name.startswith("__")]:
             del main[name]
-        self._shutdown = Shutdown(self._preloaded, thorough=not heavy)
+        self._shutdown = Shutdown(self._preloaded, thorough=not heavy, leave=leave)
         # Inits are clones of the template and must have no handlers, so ours go back on in each jail.
         ours = [number for number in _signal.valid_signals() if callable(_signal.getsignal(number))]
         self._handlers = {number: _signal.signal(number, _signal.SIG_DFL) for number in ours}

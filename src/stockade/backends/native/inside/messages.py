@@ -9,7 +9,7 @@ import struct
 READY = b"ready"
 UNSUITABLE = b"no warm start: "
 MAX_BYTES = 128 * 1024
-_ROOM_FOR_FDS = _socket.CMSG_SPACE(16 * 4)
+_MOST_FDS = 16
 
 
 def send(link: _socket.socket, data: bytes, fds: list[int]) -> None:
@@ -19,7 +19,7 @@ def send(link: _socket.socket, data: bytes, fds: list[int]) -> None:
 
 def receive(link: _socket.socket, most_bytes: int = MAX_BYTES) -> tuple[bytes, list[int]]:
     """The next packet and its descriptors. The packet is empty once the other end has closed."""
-    data, rights, _, _ = link.recvmsg(most_bytes, _ROOM_FOR_FDS, _socket.MSG_CMSG_CLOEXEC)
+    data, rights, _, _ = link.recvmsg(most_bytes, _socket.CMSG_SPACE(_MOST_FDS * 4), _socket.MSG_CMSG_CLOEXEC)
     return data, memoryview(rights[0][2]).cast("i").tolist() if rights else []
 
 

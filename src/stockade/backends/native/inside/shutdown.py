@@ -18,13 +18,14 @@ from . import linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .preloaded import Preloaded
 
 globals()["__builtins__"] = dict(vars(builtins))  # the script may replace any of them
 
 # Listing more objects than this could itself take a run over its memory limit.
 _MOST_NEW_BLOCKS = 50_000
-_PROGRAM_PID = 2
 
 _at_exit, _unfreeze = atexit.register, gc.unfreeze
 
@@ -34,8 +35,9 @@ class _Witness:
 
 
 class Shutdown:
-    def __init__(self, preloaded: Preloaded, thorough: bool) -> None:
+    def __init__(self, preloaded: Preloaded, thorough: bool, leave: Callable[[int], object]) -> None:
         """Unless `thorough`, the template's objects are left alone: with heavy packages they are far too many."""
+        self._leave = leave
         self._let_go = preloaded.let_go
         self._thorough = thorough
         self._preloaded_thread_handlers = _thread_handlers(preloaded.peek("threading"))
@@ -47,6 +49,7 @@ class Shutdown:
 
     def get_ready(self, rehearse: bool) -> None:
         gc.freeze()
+        self._pid = getpid()
         self._witness = _Witness()
         if rehearse:
             self._has_work()
@@ -99,11 +102,11 @@ class Shutdown:
         if not self._has_finalizers():
             sys.stdout.flush()
             sys.stderr.flush()
-            linux.announce_exit(code)
+            self._leave(code)
 
     def _has_work(self) -> bool:
         return bool(
-            getpid() != _PROGRAM_PID
+            getpid() != self._pid
             or atexit._ncallbacks() != self._preloaded_handlers
             or sys.stdout is not self._streams[0]()
             or sys.stderr is not self._streams[1]()

@@ -1,0 +1,1 @@
+"""Jails that are containers, under runc, gVisor or Kata, made through the Engine API."""

@@ -1,0 +1,1 @@
+"""Builds a root file system and an OCI image from one definition."""

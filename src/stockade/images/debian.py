@@ -1,0 +1,54 @@
+"""Installs Debian packages into a tar file, and reads back which ones it holds."""
+
+import email
+import os
+import shutil
+import subprocess
+import tarfile
+
+from stockade.images.definition import Package
+from stockade.model.errors import HostError
+
+_WITHOUT_MANUALS = (
+    "path-exclude=/usr/share/info/*",
+    "path-exclude=/usr/share/locale/*",
+    "path-exclude=/usr/share/doc/*",
+    "path-include=/usr/share/doc/*/copyright",
+    "force-unsafe-io",
+)
+# Every file gets this time, so that the same packages give the same image. Python's bytecode is then checked by hash.
+_EPOCH = "1700000000"
+
+
+def bootstrap(suite: str, sources: list[str], packages: list[str], target: str) -> None:
+    """apt checks each package against the archive's signed index."""
+    if not shutil.which("mmdebstrap"):
+        raise HostError(
+            "building an image needs Linux and mmdebstrap: sudo apt-get install mmdebstrap debian-archive-keyring"
+        )
+    command = [
+        "mmdebstrap",
+        "--variant=essential",
+        "--format=tar",
+        f"--include={','.join(packages)}",
+        *(f"--dpkgopt={option}" for option in _WITHOUT_MANUALS),
+        "--",
+        suite,
+        target,
+        *sources,
+    ]
+    env = os.environ | {"SOURCE_DATE_EPOCH": _EPOCH}
+    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        said = "\n".join(done.stdout.decode(errors="replace").splitlines()[-15:])
+        raise HostError(f"mmdebstrap failed with exit code {done.returncode}:\n{said}")
+
+
+def installed(tar: tarfile.TarFile) -> list[Package]:
+    status = tar.extractfile("./var/lib/dpkg/status")
+    assert status
+    records = map(email.message_from_string, status.read().decode().strip().split("\n\n"))
+    return sorted(
+        Package(r["Package"], r["Version"], r["Architecture"], r.get("Source", r["Package"]).split()[0])
+        for r in records
+    )
