@@ -15,7 +15,9 @@ class Latency(NamedTuple):
     p99_ms: float
 
 
-def interleave(rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int, gap_s: float = _GAP_S) -> dict[str, Latency]:
+def interleave(
+    rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int, gap_s: float = _GAP_S
+) -> dict[str, Latency]:
     """Each call must return the expected output. The order is shuffled, since each leaves work behind for the next."""
     samples: dict[str, list[float]] = {name: [] for name in rivals}
     order = random.Random(0)

@@ -31,7 +31,10 @@ def run(quick: bool) -> Iterator[Table]:
         for runtime, gap_s in _GAP_S.items():
             with contextlib.closing(stockade.Sandbox(backend="docker", runtime=runtime, image=_IMAGE)) as box:
                 for program in programs[: 1 if quick else None]:
-                    rivals = {"peer": partial(_docker_run, runtime, program.code), "us": partial(_run, box, program.code)}
+                    rivals = {
+                        "peer": partial(_docker_run, runtime, program.code),
+                        "us": partial(_run, box, program.code),
+                    }
                     found = interleave(rivals, OUTPUT, 2 if quick else 20, gap_s)
                     peer, ours = found["peer"].p50_ms, found["us"]
                     latencies.append((f"{runtime}: {program.title}", peer, *ours, peer / ours.p50_ms))

@@ -3,8 +3,6 @@
 import contextlib
 import os
 
-import pytest
-
 from tests.docker import differences, images
 from tests.docker.daemon import docker, running_daemon
 

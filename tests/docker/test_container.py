@@ -28,7 +28,9 @@ def test_the_daemon_records_every_hardening_option(pytestconfig):
     before = running()
     with stockade.Sandbox(waiting_jails=1) as box:
         assert run(box, "pass").backend == "docker"
-        found = wait_until(lambda: json.loads(docker("inspect", "-", *running() - before, check=False).stdout or "[]"))[0]
+        found = wait_until(lambda: json.loads(docker("inspect", "-", *running() - before, check=False).stdout or "[]"))[
+            0
+        ]
     host = found["HostConfig"]
     assert (found["Config"]["User"], host["Runtime"]) == ("65534:65534", pytestconfig.option.runtime)
     assert (host["NetworkMode"], host["ReadonlyRootfs"], host["CapDrop"]) == ("none", True, ["ALL"])
@@ -72,7 +74,7 @@ def test_an_orphans_forbidden_call_ends_the_run(box):
 
 
 def test_the_strict_policy_allows_no_second_program(box):
-    code = "#include <unistd.h>\nint main(void) { execl(\"/bin/true\", \"true\", (char *)0); return 3; }"
+    code = '#include <unistd.h>\nint main(void) { execl("/bin/true", "true", (char *)0); return 3; }'
     assert box.run(code, "c", policy="strict", limits=PATIENT).status == "SECURITY_VIOLATION"
     assert box.run(code, "c", limits=PATIENT).ok
 
@@ -144,7 +146,9 @@ def test_exit_137_is_not_taken_for_a_lack_of_memory(box):
 
 
 def test_a_container_that_was_started_ahead_serves_one_run():
-    code = "import json, os\nprint(os.path.exists('/tmp/mark'), hasattr(json, 'mark'))\njson.mark = open('/tmp/mark', 'w')"
+    code = (
+        "import json, os\nprint(os.path.exists('/tmp/mark'), hasattr(json, 'mark'))\njson.mark = open('/tmp/mark', 'w')"
+    )
     with stockade.Sandbox(waiting_jails=2) as box:
         assert {run(box, code).stdout for _ in range(4)} == {"False False\n"}
 

@@ -54,11 +54,12 @@ def test_a_proof_fails_without_its_limit(box, layer):
     assert not PROOFS[layer].holds(result)
 
 
-def test_another_system_is_told_to_use_linux():
+def test_another_system_is_told_to_use_docker_or_linux(monkeypatch):
+    monkeypatch.setenv("STOCKADE_BACKEND", "native")
     script = "import sys; sys.platform = 'darwin'; import stockade.cli; stockade.cli.main()"
     done = doctor(command=[sys.executable, "-c", script])
     assert done.returncode == 1
-    assert "this is darwin. Run it on Linux" in done.stdout
+    assert "this is darwin. Use Docker" in done.stdout
 
 
 def test_an_unprivileged_container_is_told_how_to_be_started():

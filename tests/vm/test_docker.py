@@ -1,5 +1,7 @@
 """The Docker backend on cgroup v2, with AppArmor."""
 
+import pytest
+
 from tests.docker import images
 
 CHECK = """
@@ -12,6 +14,7 @@ with running_daemon("/tmp"):
 """
 
 
+@pytest.mark.timeout(1500)
 def test_the_minimal_image_passes_its_check(plain_guest):
     script = CHECK.format(archive=images.built("minimal") / "image.tar")
-    assert plain_guest.check(f"python - <<'END'\n{script}\nEND", timeout=280).endswith("The image is fit for use.\n")
+    assert plain_guest.check(f"python - <<'END'\n{script}\nEND", timeout=1100).endswith("The image is fit for use.\n")

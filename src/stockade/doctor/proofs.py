@@ -96,7 +96,7 @@ class Proof(NamedTuple):
     limits: Limits = Limits()
 
 
-def proofs(host_file: str, in_container: bool) -> list[Proof]:
+def proofs(host_file: str, in_container: bool = False) -> list[Proof]:
     """`host_file` is a file that exists on the host, and that no jail should see."""
     apart = _container() if in_container else [_namespace(*pair) for pair in _NAMESPACES.items()]
     return [*apart, *_confinement(host_file, in_container), *_resources(in_container)]

@@ -1,7 +1,6 @@
 """Runs one command in one fresh jail, and reports the facts."""
 
 import asyncio
-import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 

@@ -4,7 +4,6 @@ import fnmatch
 import glob
 import hashlib
 import os
-import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -3,7 +3,10 @@
 import asyncio
 import itertools
 import os
-from typing import Any
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,6 +14,8 @@ from stockade.library.line import NeverHeard
 from stockade.model.errors import SupervisorLost
 from stockade.model.stopwatch import Stopwatch
 from stockade.supervisor import wire
+
+P = TypeVar("P", bound=asyncio.Protocol)
 
 
 class AsyncLine(asyncio.Protocol):
@@ -63,3 +68,10 @@ class AsyncLine(asyncio.Protocol):
         while self._waiting:
             if not (reply := self._waiting.popitem()[1]).done():
                 reply.set_exception(kind("the supervisor died"))
+
+
+async def attach(link: socket.socket, protocol: Callable[[], P]) -> P:
+    """On Windows a socket pair is a TCP connection."""
+    loop = asyncio.get_running_loop()
+    connect = loop.create_connection if sys.platform == "win32" else loop.create_unix_connection
+    return (await connect(protocol, sock=link))[1]

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from stockade.grading.graders import AsyncGrader
 from stockade.host.tally import Tally
-from stockade.library.async_line import AsyncLine
+from stockade.library.async_line import AsyncLine, attach
 from stockade.library.async_stream import AsyncStream
 from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
@@ -38,7 +37,7 @@ class AsyncSandbox(AsyncGrader):
         self.settings = settings or load_settings(**overrides)
         self._supervisor = new_supervisor(self.settings)
         self.window = self._supervisor.window
-        self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[tuple[Any, AsyncLine]]] = {}
+        self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[AsyncLine]] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -105,7 +104,7 @@ class AsyncSandbox(AsyncGrader):
     async def close(self) -> None:
         """Stop what still runs, and return when every jail is gone."""
         if opening := self._lines.pop(asyncio.get_running_loop(), None):
-            (await opening)[1].close()
+            (await opening).close()
         await asyncio.to_thread(self._supervisor.close)
 
     async def _call(
@@ -125,14 +124,12 @@ class AsyncSandbox(AsyncGrader):
     async def _line(self) -> AsyncLine:
         loop = asyncio.get_running_loop()
         opening = self._lines.get(loop)
-        if opening and opening.done() and (line := opening.result()[1]).usable:
+        if opening and opening.done() and (line := opening.result()).usable:
             return line
         if not opening or opening.done():
             self._lines = {other: task for other, task in self._lines.items() if not other.is_closed()}
-            connect = loop.create_connection if sys.platform == "win32" else loop.create_unix_connection
-            connection = connect(AsyncLine, sock=self._supervisor.connect())
-            opening = self._lines[loop] = loop.create_task(connection)
-        line = (await asyncio.shield(opening))[1]
+            opening = self._lines[loop] = loop.create_task(attach(self._supervisor.connect(), AsyncLine))
+        line = await asyncio.shield(opening)
         if not line.usable:
             raise NeverHeard("the supervisor died")
         return line

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
+from stockade.library.async_line import attach
 from stockade.model.errors import InvalidRequest, StockadeError, SupervisorLost
 from stockade.model.events import Backlog, Decoding, Event, Output
 from stockade.model.request import Content
 from stockade.model.result import Result, internal_error
 from stockade.model.stream import cut
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import Handle
 
 
 class AsyncStream(asyncio.Protocol):
@@ -18,7 +19,7 @@ class AsyncStream(asyncio.Protocol):
 
     _transport: asyncio.Transport
 
-    def __init__(self, supervisor: SupervisorProcess, run: wire.Run) -> None:
+    def __init__(self, supervisor: Handle, run: wire.Run) -> None:
         self._supervisor = supervisor
         self._run = run
         self._frames = wire.Frames()
@@ -30,7 +31,7 @@ class AsyncStream(asyncio.Protocol):
 
     async def __aenter__(self) -> Self:
         frame = wire.pack_call(0, self._run)
-        await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=self._supervisor.connect())
+        await attach(self._supervisor.connect(), lambda: self)
         self._transport.write(frame)
         return self
 

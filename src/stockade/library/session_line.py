@@ -1,12 +1,11 @@
 """A session in this host's jails. It has a connection to itself, and ends when that closes."""
 
-import asyncio
 import contextlib
 import itertools
 import threading
 from typing import Any
 
-from stockade.library.async_line import AsyncLine
+from stockade.library.async_line import AsyncLine, attach
 from stockade.library.line import Line
 from stockade.model.errors import NotFound, SupervisorLost
 from stockade.model.request import Request
@@ -22,11 +21,11 @@ from stockade.model.session import (
     SessionInfo,
 )
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import Handle
 
 
 class SessionLine:
-    def __init__(self, supervisor: SupervisorProcess, request: Request) -> None:
+    def __init__(self, supervisor: Handle, request: Request) -> None:
         self._supervisor = supervisor  # it stops when nothing refers to it
         self._line = Line(supervisor.connect())
         self._numbers = itertools.count()
@@ -77,8 +76,8 @@ class SessionLine:
         return reply[1]
 
 
-async def open_session(supervisor: SupervisorProcess, request: Request, wait_s: float | None) -> AsyncSession:
-    _, line = await asyncio.get_running_loop().create_unix_connection(AsyncLine, sock=supervisor.connect())
+async def open_session(supervisor: Handle, request: Request, wait_s: float | None) -> AsyncSession:
+    line = await attach(supervisor.connect(), AsyncLine)
     try:
         info = wire.unpack_reply(await line.exchange(wire.OpenSession(request, wait_s)), wire.SESSION)
     except BaseException as error:

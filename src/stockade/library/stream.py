@@ -9,11 +9,11 @@ from stockade.model.request import Request
 from stockade.model.result import Result, internal_error
 from stockade.model.stream import Stream
 from stockade.supervisor import wire
-from stockade.supervisor.process import SupervisorProcess
+from stockade.supervisor.handle import Handle
 
 
 class LocalStream(Stream):
-    def __init__(self, supervisor: SupervisorProcess, request: Request, unbuffered: bool) -> None:
+    def __init__(self, supervisor: Handle, request: Request, unbuffered: bool) -> None:
         super().__init__()
         self._supervisor = supervisor
         self._request = request

@@ -1,6 +1,5 @@
 """What a caller and its supervisor say to each other: frames of MessagePack, each under the number of its call."""
 
-import signal
 import struct
 from collections.abc import Iterator
 from typing import Any, TypeVar

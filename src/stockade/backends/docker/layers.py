@@ -15,7 +15,6 @@ from typing import IO
 import msgspec
 from aiodocker import Docker
 
-import stockade
 from stockade.backends.docker.container import AGENT_FOLDER, LABEL
 from stockade.backends.docker.daemon import FAULTS, inspect_image
 from stockade.backends.protocol import Toolchain
@@ -67,10 +66,10 @@ class Layers:
 def _agent_sources() -> dict[str, bytes]:
     """The packages above the agent are left empty, because their own code needs more than the standard library."""
     sources = {f"{AGENT_FOLDER}/{package}/__init__.py": b"" for package in _PACKAGES}
-    root = os.path.dirname(stockade.__file__)
+    root = os.path.dirname(os.path.dirname(__file__))
     for backend in ("docker", "native"):
-        for name in sorted(glob.glob("*.py", root_dir=f"{root}/backends/{backend}/inside")):
-            with open(f"{root}/backends/{backend}/inside/{name}", "rb") as file:
+        for name in sorted(glob.glob("*.py", root_dir=f"{root}/{backend}/inside")):
+            with open(f"{root}/{backend}/inside/{name}", "rb") as file:
                 sources[f"{AGENT_FOLDER}/stockade/backends/{backend}/inside/{name}"] = file.read()
     return sources
 

@@ -48,8 +48,8 @@ class Interpreter:
         self.own_bytes = _private_bytes()
         names = list(sys.modules)
         del sys.path[0]
-        ours = names.index(__name__.partition(".")[0])
-        at_start = set(names[:ours]) - {"linecache"}  # which `-c` loads from 3.13 on
+        first_of_ours = names.index(__name__.partition(".")[0])
+        at_start = set(names[:first_of_ours]) - {"linecache"}  # which `-c` loads from 3.13 on
         self._preloaded = Preloaded(preload, heavy, at_start)
         if heavy:
             self.own_bytes = _private_bytes()
