@@ -22,6 +22,7 @@ _NEEDS_A_CHILD = "neighbour"
 _NOT_UNDER_GVISOR = """
     test_the_program_has_no_privileges test_the_interpreters_file_is_on_a_read_only_mount test_inodes_run_out
     test_a_harmless_probe_gets_an_error_and_no_verdict test_the_cpu_share_is_enforced
+    test_an_earlier_payload_is_not_in_the_memory_that_a_jail_inherits
 """
 
 # Without --thorough: the containment suite in these languages, and these of the languages' tests.

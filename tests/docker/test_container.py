@@ -1,5 +1,6 @@
 """What a container promises where it differs from the native jail."""
 
+import errno
 import json
 import os
 import socket
@@ -43,19 +44,20 @@ def test_the_daemon_records_every_hardening_option(pytestconfig):
     assert not running() - before
 
 
-def test_each_forbidden_call_kills_its_caller(box):
+def test_each_forbidden_call_kills_its_caller(box, pytestconfig):
     calls = [(number(name), -1, -1, -1, -1, -1) for name in syscalls.VIOLATIONS]
     calls += [(number("clone"), flag | 0x800) for flag in syscalls.NAMESPACE_FLAGS]
     calls += [(number("socket"), family, 1, 0) for family in (2, 17, 38, 40, 1 << 32 | 2)]
     code = f"""{CALL}
 for arguments in {calls}:
     if not os.fork():
-        call(*arguments)
-        os._exit(0)
-    if os.wait()[1] & 127 != 31: print(arguments[:2])
+        os._exit(call(*arguments)[1])
+    if (code := os.waitstatus_to_exitcode(os.wait()[1])) != -31: print(arguments[0], code)
 """
     result = run(box, code)
-    assert (result.status, result.stdout) == ("SUCCESS", "")
+    # gVisor has no rule for a call that it has never heard of.
+    unknown = f"{number('mount_setattr')} {errno.ENOSYS}\n" if pytestconfig.option.runtime == "runsc" else ""
+    assert (result.status, result.stdout in ("", unknown)) == ("SUCCESS", True), result
 
 
 def test_a_connection_is_a_violation_and_the_listener_sees_nothing(box):
@@ -175,7 +177,7 @@ print(socket.socket(1).connect_ex('\\0mark') != 0, flush=True)
 os.kill(0, 9)
 """
     with box.stream(hold, limits={**PATIENT, "cpu_cores": 0.5}) as neighbour:
-        assert next(iter(neighbour)).text == "True\n"
+        assert next(iter(neighbour)).text.strip() == "True"
         assert run(box, look, cpu_cores=0.5).stdout == "2 [] -1\nTrue\n"
         neighbour.write("\n")
         assert neighbour.result().ok

@@ -58,7 +58,7 @@ def image_id(folder):
 
 def test_the_image_passes_its_check_by_digest(folder):
     done = image_command("check", image_id(folder), "--json", "-l", "python")
-    assert set(outcomes(done).values()) == {"ok"}, done.stdout
+    assert [check for check in json.loads(done.stdout)["checks"] if check["outcome"] != "ok"] == []
     assert (done.returncode, outcomes(done).keys() >= {"agent", "memory", "setuid files", "python"}) == (0, True)
 
 

@@ -46,11 +46,11 @@ sys.platform = "darwin"
 sys.modules["fcntl"] = sys.modules["resource"] = sys.modules["pyseccomp"] = None
 from stockade import AsyncSandbox, HostError, run
 try:
-    run("")
+    Sandbox(backend="native").run("")
 except HostError as error:
     print(error)
 """
-    assert "this is darwin. Run it on Linux" in _python(code)
+    assert "this is darwin. Use Docker" in _python(code)
 
 
 def test_bytes_go_in_and_out_unchanged(box):

@@ -63,7 +63,9 @@ def _check(options: argparse.Namespace) -> int:
 
     settings = command_settings(waiting_jails=0)
     if os.path.isdir(options.image):
-        settings = replace(settings, backend="native", rootfs_dir=os.path.abspath(options.image), image=None)
+        settings = replace(
+            settings, backend="native", rootfs_dir=os.path.abspath(options.image), image=None, runtime=None
+        )
     else:
         settings = replace(settings, backend="docker", rootfs_dir=None, image=options.image)
     return report(examine_image(settings, options.language), options.json, "The image is fit for use.", [])

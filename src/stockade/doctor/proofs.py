@@ -72,7 +72,7 @@ worked = 0
 while worked < 0.2:
     step = time.monotonic() - last
     last += step
-    worked += step if step < 0.01 else 0
+    worked += step if step < 0.0002 else 0
 print(last - start)
 """
 _FORK = """
