@@ -140,14 +140,19 @@ def test_the_guards_numbers_are_libseccomps():
         assert numbers == tuple(pyseccomp.resolve_syscall(arch, name) for arch in arches)
 
 
-def test_the_library_needs_nothing_of_linux_on_another_system():
-    """As near to macOS as this host gets: its platform name, and none of the calls that only Linux has."""
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_the_library_needs_nothing_of_linux_on_another_system(platform):
+    """As near to it as this host gets: its platform name, and none of the calls that only Linux has."""
     script = f"""
-import asyncio, os, socket, sys, aiodocker
-sys.platform = "darwin"
+import asyncio, concurrent.futures.thread, os, signal, socket, sys, tarfile, tempfile, aiodocker
+asyncio.get_event_loop_policy()
+sys.platform = {platform!r}
 del os.environ["STOCKADE_BACKEND"], os.O_PATH, os.sched_getaffinity, os.pidfd_open, os.memfd_create
 del socket.MSG_NOSIGNAL, socket.SOCK_SEQPACKET, socket.SOCK_NONBLOCK, socket.send_fds
 sys.modules.update(dict.fromkeys(["pyseccomp", "uvloop", "resource"]))
+if sys.platform == "win32":
+    sys.modules["fcntl"] = None
+    del os.geteuid, os.register_at_fork, os.fchmod, signal.SIGKILL
 import stockade
 async def main():
     async with stockade.AsyncSandbox() as box:

@@ -41,7 +41,7 @@ def test_no_web_library_is_loaded():
 
 def test_off_linux_it_imports_and_a_run_says_what_to_do():
     code = """
-import asyncio, subprocess, sys
+import asyncio, subprocess, sys, urllib.request
 sys.platform = "darwin"
 sys.modules["fcntl"] = sys.modules["resource"] = sys.modules["pyseccomp"] = None
 from stockade import AsyncSandbox, HostError, run
