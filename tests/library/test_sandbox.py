@@ -44,7 +44,7 @@ def test_off_linux_it_imports_and_a_run_says_what_to_do():
 import asyncio, subprocess, sys, urllib.request
 sys.platform = "darwin"
 sys.modules["fcntl"] = sys.modules["resource"] = sys.modules["pyseccomp"] = None
-from stockade import AsyncSandbox, HostError, run
+from stockade import AsyncSandbox, HostError, Sandbox
 try:
     Sandbox(backend="native").run("")
 except HostError as error:
