@@ -44,7 +44,9 @@ def running_daemon(parent="/var/tmp"):
             _set_variable(name, value)
         stack.callback(_remove_cgroups, cgroup, _missing_parents(cgroup))
         with open(f"{folder}/log", "w") as log:
-            daemon = subprocess.Popen(_command(folder, cgroup), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            daemon = subprocess.Popen(
+                [*_in_leaf(cgroup), *_command(folder, cgroup)], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         stack.callback(daemon.wait, 120)
         stack.callback(daemon.terminate)
         while docker("version", check=False).returncode:
@@ -52,6 +54,16 @@ def running_daemon(parent="/var/tmp"):
             time.sleep(0.1)
         stack.callback(_remove_containers)
         yield
+
+
+def _in_leaf(cgroup):
+    """On v2 the daemon learns what limits there are from its own cgroup, and the root one shows none for swap."""
+    if _hierarchies() != [_CGROUPS]:
+        return []
+    leaf = Path(f"{_CGROUPS}{cgroup}/daemon")
+    leaf.mkdir(parents=True)
+    (leaf.parent / "cgroup.subtree_control").write_text("+cpu +memory +pids")
+    return ["sh", "-ec", 'echo $$ >"$0"; exec "$@"', leaf / "cgroup.procs"]
 
 
 def _command(folder, cgroup):
