@@ -45,6 +45,7 @@ import asyncio, subprocess, sys, urllib.request
 sys.platform = "darwin"
 sys.modules["fcntl"] = sys.modules["resource"] = sys.modules["pyseccomp"] = None
 from stockade import AsyncSandbox, HostError, Sandbox
+del sys.modules["fcntl"]  # which macOS has
 try:
     Sandbox(backend="native").run("")
 except HostError as error:
