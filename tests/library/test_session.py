@@ -107,6 +107,14 @@ def test_the_last_expression_comes_back(box, language, code, value):
             assert (result.status, result.value, result.stderr) == (Status.SUCCESS, value, "")
 
 
+def test_bash_keeps_its_jobs_and_last_status_as_a_terminal_does(box):
+    with box.session("bash") as session:
+        assert session.execute("/bin/true; sleep 100 & /bin/false").exit_code == 1
+        assert session.execute("echo $?").stdout == "1\n"
+        assert session.execute("jobs").stdout.split() == ["[1]+", "Running", "sleep", "100", "&"]
+        assert "line 2:" in session.execute("true\nif then").stderr
+
+
 def test_a_cold_python_has_sessions_too(cold_box):
     with remembering(cold_box, "python") as session:
         assert recalls(session)

@@ -10,17 +10,21 @@ set +o history +H -E
 unset HISTFILE
 exec {__channel}<&3 3<&-
 __serial=0
+readonly __call=${BASH_SOURCE%/*}/session_call.sh
 
 __answer_and_read() {
-    local status=${__failure:-$?} length
+    __status=${__failure:-$?}
+    local length
     builtin trap '' INT
     set +ex
     __failure=
-    [[ -z $__serial ]] || builtin printf '%d %d - 0\n' "$__serial" "$status" >&"$__channel"
+    [[ -z $__serial ]] || builtin printf '%d %d - 0\n' "$__serial" "$__status" >&"$__channel"
     IFS=' ' builtin read -r -u "$__channel" __serial length _ || exit
     LC_ALL=C builtin read -r -u "$__channel" -N "$length" __code
     builtin trap - INT
 }
+
+__recall_status() { builtin return "$__status"; }
 
 # Under `set -e` a failure ends the call, and not the shell.
 __on_error() {
@@ -33,5 +37,5 @@ __on_error() {
 }
 trap '{ __on_error; } 2>/dev/null' ERR
 
-readonly -f __answer_and_read __on_error
-readonly PROMPT_COMMAND='while { __answer_and_read; } 2>/dev/null; do for _ in 1; do builtin eval -- "$__code"; done; done'
+readonly -f __answer_and_read __recall_status __on_error
+readonly PROMPT_COMMAND='while { __answer_and_read; } 2>/dev/null; do __recall_status && :; builtin source "$__call"; done'
