@@ -1,8 +1,12 @@
 import base64
+import contextlib
 import json
+import threading
+from socket import SHUT_RDWR
 
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
 from tests.deployment import Deployment, bearer, program
@@ -107,6 +111,38 @@ def test_a_stream_counts_against_the_quota_until_its_caller_leaves(keyed):
         assert hear(second)["status_code"] == 429
     rows = wait_until(lambda: [row for row in site.audit() if row["task_id"] == "left"])
     assert [row["status"] for row in rows] == ["CANCELLED"]
+
+
+@pytest.mark.parametrize("megabytes", [2, 30])
+def test_a_caller_who_leaves_behind_unread_input_ends_the_run(keyed, megabytes):
+    server, keys, site = keyed
+    task_id = f"unread input {megabytes}"
+    request = program("import time; time.sleep(110)", limits=PATIENT, task_id=task_id)
+    with dial(server, close_timeout=0.1) as socket:
+        say(socket, "start", key=keys["ann"], request=request)
+        assert hear(socket)["type"] == "started"
+        leaving = threading.Timer(1, socket.socket.shutdown, [SHUT_RDWR])
+        leaving.start()
+        with contextlib.suppress(ConnectionClosed):
+            for _ in range(megabytes):
+                say(socket, "stdin", data="x" * 1_000_000)
+        leaving.join()
+    rows = wait_until(lambda: [row for row in site.audit() if row["task_id"] == task_id])
+    assert [row["status"] for row in rows] == ["CANCELLED"]
+
+
+def test_pongs_do_not_pile_up_for_a_caller_that_reads_nothing(server):
+    pings = 200_000
+    with dial(server, max_queue=1, ping_interval=None, close_timeout=0.1) as socket:
+        say(socket, "start", request=program("print(1); input()", limits=PATIENT))
+        wait_until(lambda: socket.recv_messages.paused)
+        pongs, handle = [], socket.process_event
+        socket.process_event = lambda frame: pongs.append(None) if frame.opcode is Opcode.PONG else handle(frame)
+        with socket.protocol_mutex:
+            socket.socket.sendall(Frame(Opcode.PING, bytes(125)).serialize(mask=True) * pings)
+        say(socket, "stdin_end")
+        assert last_word(socket)["type"] == "result"
+    assert 0 < len(pongs) < pings * 0.8
 
 
 def test_a_verdict_is_recorded_while_its_caller_reads_nothing(keyed):

@@ -21,6 +21,7 @@ from stockade.service.app import create_app
 from stockade.service.assembly import assembled
 from stockade.service.guard import is_loopback
 from stockade.service.logs import json_logs
+from stockade.service.websocket import PING_EVERY_S, WebSocketConnection
 from stockade.settings import Settings
 from stockade.store.keyring import saved_keyring
 from stockade.store.store import Store
@@ -118,7 +119,9 @@ async def _answer(
     config = uvicorn.Config(
         app,
         http="httptools",
-        ws="websockets-sansio",
+        ws=WebSocketConnection,
+        ws_ping_interval=PING_EVERY_S,
+        ws_ping_timeout=None,
         ws_max_size=min(settings.max_body_bytes, 16 * MIB),  # the first message comes before its key is checked
         ws_per_message_deflate=False,
         lifespan="off",

@@ -70,7 +70,7 @@ async def _run(socket: Socket, start: messages.Start) -> ResultDocument:
         elif data := base64.b64encode(event.data).decode() if encoding == "base64" else event.text:
             await send(socket, messages.OutputMessage(event.stream, data))
 
-    return ResultDocument.of(await stream_run(gate, caller, request, listen, tell, start.unbuffered), encoding)
+    return ResultDocument.of(await stream_run(socket, gate, caller, request, listen, tell, start.unbuffered), encoding)
 
 
 async def _next(socket: Socket) -> messages.ClientMessage:

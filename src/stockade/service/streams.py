@@ -31,6 +31,7 @@ def local_box(gate: Gate) -> AsyncSandbox:
 
 
 async def stream_run(
+    socket: Socket,
     gate: Gate,
     caller: Caller,
     request: Request,
@@ -47,6 +48,10 @@ async def stream_run(
         async for event in stream.events():
             await tell(event)
 
+    async def watch() -> None:
+        await socket.scope["state"]["lost"].wait()
+        raise WebSocketDisconnect(detail="the caller has gone")
+
     box = local_box(gate)
     try:
         async with asyncio.TaskGroup() as group:
@@ -54,10 +59,11 @@ async def stream_run(
                 gate.passage(caller, request) as passage,
                 box.stream(passage.request, unbuffered=unbuffered, wait_s=gate.settings.slot_wait_ms / 1000) as stream,
             ):
-                listening = group.create_task(listen(stream))
+                listening, watching = group.create_task(listen(stream)), group.create_task(watch())
                 group.create_task(relay(stream))
                 result = passage.record(await stream.result())
             listening.cancel()
+            watching.cancel()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return result

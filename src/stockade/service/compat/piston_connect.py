@@ -73,7 +73,7 @@ async def _run(socket: Socket, init: dict[str, Any]) -> None:
             await send(socket, {"type": "exit", "stage": stage, "code": 0, "signal": None})
             await send(socket, {"type": "stage", "stage": (stage := "run")})
 
-    result = await stream_run(gate, caller, replace(request, stdin=None), listen, tell)
+    result = await stream_run(socket, gate, caller, replace(request, stdin=None), listen, tell)
     if failed_to_compile(result):
         await _compiler_output(socket, result.compile)
     last = piston.reply(runtime, result)["run"]
