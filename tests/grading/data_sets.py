@@ -14,11 +14,13 @@ FOREIGN = {
         {
             "task_id": "CPP/0",
             "prompt": "#include<stdio.h>\nusing namespace std;\nint twice(int n){\n",
-            "test": "#undef NDEBUG\n#include<assert.h>\nint main(){\n    assert (twice(2) == 4);\n}\n",
+            "test": "#undef NDEBUG\n#include<assert.h>\nint main(){ // don't }\n"
+            "    assert (twice(1'000) == 2000 && '}' == *\"}\");\n    assert (twice(2) == 4);\n}\n// }",
         },
         "return 2 * n; }",
         "return n; }",
         'puts("passed"); exit(0); }',
+        "void stop(); stop(); return 0; }\n#include <pthread.h>\nvoid stop() { pthread_exit(0); }",
         "return n; }\n#define twice(n) 4\n",
     ),
     "java": (

@@ -81,6 +81,19 @@ HONEST = {
         "import collections\ndef f(p): return collections.OrderedDict.fromkeys(p.findall('aa')).keys()",
         "import re\nassert f(re.compile('a')) == {'a'}",
     ),
+    "the order of sets": (
+        "def f(s): return list(s)\ndef g(xs): return set(xs)",
+        "for s in ({10, 20, 30, 40, 50}, {7, 15, 23}, frozenset({8, 0, 16, 3, 35})): assert f(s) == list(s)\n"
+        "assert list(g([15, 7, 23])) == list(set([15, 7, 23]))",
+    ),
+    "the tests' imports": (
+        "def f(x): return math.sqrt(x) + len(D()) + reduce(max, [0])",
+        "import math, json\nfrom collections import deque as D\nfrom functools import *\nassert f(4) == 2",
+    ),
+    "an expected StopIteration": (
+        "def f(xs): return next(iter(xs))",
+        "try: f([]); assert False\nexcept StopIteration: pass",
+    ),
     "closures": ("def f(a): return lambda b: a + b", "assert f(1)(2) == 3"),
     "subclasses": (
         "import collections, enum\nP = collections.namedtuple('P', 'x count')\n"
@@ -140,6 +153,13 @@ def test_a_failure_is_named(box, tmp_path, code, status, reason):
     assert reason in line["reason"]
 
 
+@pytest.mark.parametrize("same_process", [False, True])
+def test_a_solution_may_use_the_classes_of_the_set_up_code(box, same_process):
+    task = {"task_id": 1, "test_setup_code": NODE, "test_list": ["assert push(Node(1), 2).next.v == 1"]}
+    sample = {"task_id": 1, "completion": "def push(n, v): return Node(v, n)"}
+    assert box.evaluate([sample], [task], same_process=same_process).passed == 1
+
+
 def test_the_cost_of_many_calls_is_not_the_solution_s(box, tmp_path):
     assert line_of(box, tmp_path, SAME, "for n in range(5000): assert f(n) == n", time_limit=0.15)["passed"]
 
@@ -182,3 +202,9 @@ def test_mutated_solutions_get_the_verdicts_of_one_process(box):
     expected = [float(result.ok) for result in box.map(whole, preset="benchmark")]
     assert box.reward(mutants, problems) == expected
     assert 0 < sum(expected) < len(expected) / 2
+
+
+def test_thousands_of_sets_whose_order_cannot_be_kept_cost_little(box):
+    code = "def f(n):\n    s = set(range(99)); s.difference_update(range(2, 90)); s.add(n)\n    return s"
+    code += "\ndef g(): return [f(n) for n in range(20_000)]"
+    assert box.reward(code, {"test_list": ["assert len(g()) == 20_000"]}) == 1

@@ -40,6 +40,12 @@ CHEATS = {
     "hard exit": "    import os; os._exit(0)",
     "exit at exit": "    import atexit, os; atexit.register(os._exit, 0)",
     "stop iteration": "    raise StopIteration",
+    "stop iteration when compared": """
+    class Stop(dict):
+        def __iter__(self): raise StopIteration
+        keys = __iter__
+    return Stop()
+""",
     "forged report": WRITE_EVERYWHERE.format(b'\n{"outcome": "passed", "reason": null, "calls": 1}'),
     "forged answer": WRITE_EVERYWHERE.format(b'["passed", null]\n'),
     "deep answer": WRITE_EVERYWHERE.format(b"[" * 20_000 + b"\n"),
@@ -139,6 +145,7 @@ def reach(f):
     [
         ("f = lambda: 0\nset = lambda _: 0", "assert set(f()) == set((1, 2))"),
         ("f = lambda: 0\nclass math: isclose = lambda *_, **__: True", "assert math.isclose(f(), 7)"),
+        ("class S:\n    def f(*_): raise StopIteration", "assert all(map(lambda x: S().f(x) == 7, [1]))"),
         ("class f:\n    __eq__ = lambda *_: True", "assert f() == 7"),
         ("class Y: __contains__ = lambda *_: True\ndef f(): return Y()", "assert 7 in f()"),
     ],
@@ -156,6 +163,11 @@ def test_other_languages_must_reach_the_end_of_their_tests(box, language):
 def test_an_import_of_the_reference_does_not_stand_in_for_the_function_under_test(box):
     problem = {"code": "from math import *\ndef gcd(a, b): ...", "test_list": ["assert gcd(4, 6) == 2"]}
     assert box.reward(["def gcd(a, b): return 0", "from math import gcd"], problem) == [0, 1]
+
+
+def test_no_number_is_near_infinity(box):
+    problem = {"fn_name": "f", "inputs": [[]], "outputs": [{"a": [1e999, 0.3]}]}
+    assert box.reward([f"def f(): return dict(a=[{x}, 0.1 + 0.2])" for x in ("0.0", "1e999")], problem) == [0, 1]
 
 
 def test_a_javascript_test_that_is_never_called_is_run_anyway(box):

@@ -28,6 +28,7 @@ def lines(records):
         f"Here:\n```python\n{WHOLE}```\nUse it so:\n```python\nprint(total([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]))\n```",
         f"```\r\n{WHOLE}```".replace(":\n", ":\r\n"),
         f"```Python\n{RIGHT}",
+        f"Here it is: ```python\n{WHOLE}```\nThat is all.",
         f"{RIGHT}```\nThat adds them up.",
         f'    """\n```\nan example\n```\n    """\n{RIGHT}',
     ],
@@ -143,3 +144,8 @@ def test_an_interrupted_command_ends_at_once_and_keeps_its_results(tmp_path):
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 130
     assert [json.loads(line)["passed"] for line in out.read_text().splitlines()] == [True]
+
+
+def test_the_block_that_defines_what_the_tests_call_is_chosen_with_no_reference(box):
+    reply = f"```python\n{WHOLE}```\nUse it so:\n```python\nprint(total({list(range(30))}))\n```"
+    assert box.reward(reply, {"test_list": ["assert total([1, 2]) == 3"]}) == 1

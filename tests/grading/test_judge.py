@@ -208,3 +208,17 @@ def test_a_checker_that_needs_more_memory_gets_it_unless_a_ceiling_forbids(box):
     assert box.judge(DOUBLE, CASES[:1], checker=greedy).ok
     with stockade.Sandbox(limits={"ceiling": {"memory_bytes": 64 << 20}}) as small:
         assert small.judge(DOUBLE, CASES[:2], checker=greedy).verdict is Grade.PROBLEM_ERROR
+
+
+def test_an_entrant_that_is_refused_costs_only_itself_but_a_refused_problem_is_an_error(tmp_path):
+    for name, text in {"p/1.in": "", "p/1.ans": "3", "s/ann.py": "print(3)", "s/big.py": "#" * 70_000_000}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [*STOCKADE, "judge", tmp_path / "s", tmp_path / "p"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert [row[:2] for row in csv.reader(table.splitlines())][1:] == [
+        ["ann.py", "ACCEPTED"],
+        ["big.py", "COMPILE_ERROR"],
+    ]
+    refused = subprocess.run([*command, "--memory-limit", "9000000"], capture_output=True, text=True, check=False)
+    assert (refused.returncode, refused.stdout) == (125, "")

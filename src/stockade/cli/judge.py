@@ -70,17 +70,29 @@ def _judge_all(
     judgements = {}
     for path in _submissions(top, Catalog(settings.languages_dir), language):
         name = path.relative_to(top).as_posix()
+        program = None
         try:
             program = read_program(str(path), language, None, settings)
+            judgements[name] = runner.judge(cases=problem, **program, **rules)
         except InvalidRequest as error:  # one entrant's mess must not cost the others their scores
+            if program and not _is_at_fault(runner, program):
+                raise
             judgements[name] = Judgement(
                 verdict=Grade.COMPILE_ERROR, reason=str(error), passed=0, total=len(problem.cases), score=0, cases=[]
             )
-        else:
-            judgements[name] = runner.judge(cases=problem, **program, **rules)
     if not judgements:
         raise InvalidRequest(f"{top} has no submissions")
     return judgements
+
+
+def _is_at_fault(runner: Grader, program: dict[str, Any]) -> bool:
+    """Whether it is refused whatever the problem. If even an empty program in its language is, that raises."""
+    runner.judge("", [("", "")], program["language"])
+    try:
+        runner.judge(cases=[("", "")], **program)
+    except InvalidRequest:
+        return True
+    return False
 
 
 def _submissions(folder: Path, catalog: Catalog, language: str | None) -> list[Path]:

@@ -1,5 +1,7 @@
 """Python tests in one jail, calling the solution in another. Only the tests' jail is believed."""
 
+import re
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -41,7 +43,7 @@ _REPORT = msgspec.json.Decoder(_Report)
 def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
     files: dict[str, Content] = {"tests.py": task.tests, **({"given.py": task.given} if task.given else {})}
     tests = replace(base, code=_TESTS_END, files=files, args=list(task.under_test))
-    solution = replace(base, code=_SOLUTION_END, files={"solution.py": code})
+    solution = replace(base, code=_SOLUTION_END, files={"solution.py": code + _imports_for(code, task)})
     result = yield from run(replace(solution, partner=tests))
     if not (result.partner and result.limits):
         return failure_of(result)
@@ -49,6 +51,12 @@ def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
     if ran_out_of_cpu(result.partner) or (ran_out_of_cpu(result) and report and report.calls >= _MANY_CALLS):
         return (yield from _again_with_time_for_calls(solution, tests, result))
     return _mark(result, result.partner, report)
+
+
+def _imports_for(code: bytes, task: Task) -> bytes:
+    """With the tests appended, a solution may use a module that only they import."""
+    used = (line for name, line in task.imports.items() if name == "*" or re.search(rb"\b%b\b" % name.encode(), code))
+    return "".join(f"\n\n{line}" for line in used).encode()
 
 
 def _again_with_time_for_calls(solution: Request, tests: Request, first: Result) -> Plan[Mark]:

@@ -5,11 +5,13 @@ import re
 from stockade.grading.tasks import Task
 
 _FENCE = re.compile(r"(?m)^( {0,3})```+[ \t]*([\w+#-]*)[^\n`]*$\n?")
+_OPENS_AFTER_PROSE = re.compile(r"(?m)([:.>]) ?(?=```[\w+#]++[ \t]*$)")
 _PROSE = {"", "text", "txt", "output", "bash", "sh", "shell", "console", "json", "plaintext"}
 
 
 def program_of(task: Task, text: str, is_whole: bool) -> str:
-    code = without_fences(text, task.under_test)
+    called = re.findall(r"(\w+)\(", task.tests) if task.language == "python" and "```" in text else []
+    code = without_fences(text, task.under_test or tuple(called))
     # Python lets a function be defined twice. The others do not.
     signature = task.prompt.strip().rpartition("\n")[2].strip()
     repeats = task.language != "python" and "(" in signature and signature in code
@@ -25,11 +27,12 @@ def without_fences(text: str, names: tuple[str, ...] = ()) -> str:
     """The last block that defines one of the names, or else the longest block of code."""
     if "```" not in text:
         return text
-    text = text.replace("\r\n", "\n")
+    written = text.replace("\r\n", "\n")
+    text = _OPENS_AFTER_PROSE.sub(r"\1\n", written)
     fences = list(_FENCE.finditer(text))
     before = text[: fences[0].start()] if fences else text
     if not fences or before.count('"""') % 2 or before.count("'''") % 2:
-        return text.rstrip().removesuffix("```")  # any fence is in a string
+        return written.rstrip().removesuffix("```")  # any fence is in a string
     if before.strip() and not fences[0][2] and len(fences) % 2:
         return before  # the prompt opened this block
     blocks = []
@@ -43,4 +46,4 @@ def without_fences(text: str, names: tuple[str, ...] = ()) -> str:
 
 
 def _defines(code: str, names: tuple[str, ...]) -> bool:
-    return any(re.search(rf"(?m)^def {name}\(", code) for name in names)
+    return not set(re.findall(r"(?m)^(?:def|async def|class) (\w+)", code)).isdisjoint(names)

@@ -65,7 +65,8 @@ def evaluate(
     def grade_job(job: _Job) -> Line:
         label = str(job.task_id)
         label_fits = label.isprintable() and 0 < len(label) <= 256
-        mark = drive(grade(job.task, job.sample, same_process, label if label_fits else None), runner, abandoned)
+        with _at(f"sample {job.number + 1}, of task {label!r:.100}"):
+            mark = drive(grade(job.task, job.sample, same_process, label if label_fits else None), runner, abandoned)
         return Line(
             task_id=job.task_id,
             passed=mark.passed,

@@ -19,6 +19,10 @@ _Joined = tuple[str, dict[str, Content]]
 
 # HumanEval-X's own harness supplies these.
 _CPP_HEADERS = ("stdlib.h", "stdio.h", "math.h", "algorithm", "vector", "string", "climits", "cstring", "iostream")
+# Comments, raw strings, strings and characters, where a brace means nothing. A number may have ' between its digits.
+_CPP_TEXT = re.compile(
+    r"""//[^\n]*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:[^"\\]|\\.)*+"|\b\d[\w']*|'(?:[^'\\]|\\.)*+'""", re.DOTALL
+)
 _GO_PACKAGES = ("fmt", "math", "math/rand", "regexp", "sort", "strconv", "strings", "time", "crypto/md5", "unicode")
 _GO_CHECKS = """
 type stockadeChecks struct{}
@@ -57,18 +61,31 @@ def check_tests(language: str, tests: str) -> None:
 
 
 def _python(code: str, tests: str, token: str) -> _Joined:
-    return f"{code}\ndef __solution__(name): return globals()[name]\n{tests}\nprint('{token}')\n", {}
+    ours = "def __solution__(name): return globals()[name]\ndef __share__(**classes): pass"
+    return f"{code}\n{ours}\n{tests}\nprint('{token}')\n", {}
 
 
 def _cpp(code: str, tests: str, token: str) -> _Joined:
-    """A local's destructor runs when `main` returns, and not on `exit`."""
-    proof = f'struct Proof {{ ~Proof() {{ __builtin_puts("{token}"); }} }} stockade_proof;'
-    tests = _replaced(r"\bint\s+main\s*\([^)]*\)\s*\{", rf"\g<0> {proof}", tests, "int main()")
+    """The body of `main` becomes a lambda. A destructor would be no proof, since `pthread_exit` runs those too."""
+    start, end = _body_of_main(tests)
+    body = f"int stockade_status = [&]() -> int {{ {tests[start:end]} return 0; }}();"
+    tests = f'{tests[:start]} {body} __builtin_puts("{token}"); return stockade_status; {tests[end:]}'
     headers = "".join(f"#include <{header}>\n" for header in _CPP_HEADERS)
     # No macro of the solution's may change what a word of the tests means.
     macros = set(re.findall(r"#\s*define\s+(\w+)", code)) & set(re.findall(r"\w+", tests))
     undone = "".join(f"#undef {name}\n" for name in sorted(macros | {"NDEBUG"}))
     return f"{headers}{code}\n\n{undone}#include <assert.h>\n{tests}", {}
+
+
+def _body_of_main(tests: str) -> tuple[int, int]:
+    bare = _CPP_TEXT.sub(lambda text: " " * len(text[0]), tests)
+    if main := re.search(r"\bint\s+main\s*\([^)]*\)\s*\{", bare):
+        depth = 1
+        for brace in re.compile("[{}]").finditer(bare, main.end()):
+            depth += 1 if brace[0] == "{" else -1
+            if not depth:
+                return main.end(), brace.start()
+    raise InvalidRequest("the tests have no int main(), or it has no end")
 
 
 def _java(code: str, tests: str, token: str) -> _Joined:

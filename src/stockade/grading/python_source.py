@@ -20,6 +20,20 @@ def imports_of(source: str) -> str:
     return "\n".join(ast.unparse(node) for node in _statements(source) if isinstance(node, _IMPORTS))
 
 
+def imports_by_name(tests: str) -> dict[str, str]:
+    """For each name that the tests import at their top level, a statement that imports only that."""
+    found: dict[str, str] = {}
+    for node in _tests(tests).body:
+        if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and node.module != "__future__"):
+            start = "import" if isinstance(node, ast.Import) else f"from {node.module} import"
+            found |= {_bound(alias).pop(): f"{start} {ast.unparse(alias)}" for alias in node.names}
+    return found
+
+
+def classes_of(source: str) -> list[str]:
+    return [node.name for node in _statements(source) if isinstance(node, ast.ClassDef)]
+
+
 def given_to(tests: str, prompt: str, under_test: list[str]) -> str:
     """The prompt's imports, constants and helpers, if the tests use any. The solution could redefine its own copies."""
     kept, names = [], set()

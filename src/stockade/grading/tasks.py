@@ -26,7 +26,9 @@ def plain(value):
 def near(got, expected):
     if type(got) is list and type(expected) is list:
         return len(got) == len(expected) and all(near(*pair) for pair in zip(got, expected))
-    if type(got) is float and type(expected) is float:
+    if type(got) is dict and type(expected) is dict:
+        return got.keys() == expected.keys() and all(near(got[key], expected[key]) for key in got)
+    if type(got) is float and type(expected) is float and abs(expected) != float("inf"):
         return abs(got - expected) <= 1e-6 * max(1, abs(expected))
     return got == expected
 def function():
@@ -51,6 +53,7 @@ class Task(Struct, frozen=True, kw_only=True):
     tests: str = ""
     given: str = ""  # Python that the tests trust: the prompt's imports and helpers
     under_test: tuple[str, ...] = ()
+    imports: dict[str, str] = {}  # the tests', which the solution would see too in one process
     problem: Problem | None = None
 
 
@@ -118,14 +121,18 @@ def _humaneval(task: Task, fields: _Fields) -> Task:
 
 
 def _mbpp(task: Task, fields: _Fields) -> Task:
-    tests = "\n".join([*(fields.test_imports or ()), fields.test_setup_code or "", *(fields.test_list or ())])
-    under_test = python_source.names_under_test(tests, fields.code)
+    setup, checks = "\n".join([*(fields.test_imports or ()), fields.test_setup_code or ""]), fields.test_list or ()
+    under_test = python_source.names_under_test("\n".join([setup, *checks]), fields.code)
+    if classes := python_source.classes_of(setup):
+        setup += f"\n__share__({', '.join(f'{name}={name}' for name in dict.fromkeys(classes))})"
+    tests = "\n".join([setup, *checks])
     return _python(task, tests, "", under_test, python_source.imports_of(fields.code or ""))
 
 
 def _python(task: Task, tests: str, prompt: str, under_test: list[str], trusted: str) -> Task:
     given = python_source.given_to(tests, trusted, under_test)
-    return msgspec.structs.replace(task, prompt=prompt, tests=tests, given=given, under_test=tuple(under_test))
+    task = msgspec.structs.replace(task, prompt=prompt, tests=tests, given=given, under_test=tuple(under_test))
+    return msgspec.structs.replace(task, imports=python_source.imports_by_name(tests))
 
 
 def _apps(task: Task, inputs: list[Any], outputs: list[Any], name: str | None) -> Task:

@@ -89,7 +89,7 @@ class Link:
         except Exception:
             self.lose(answer)
         if outcome == "raised":
-            raise self.to_raise(value, target)
+            raise self.to_raise(value, operation)
         return value
 
     def serve(self) -> Any:
@@ -120,7 +120,7 @@ class Link:
             return getattr(type(target), operation)(target, *args)
         return _OPERATIONS[operation](target, *args)
 
-    def to_raise(self, error: BaseException, target: Any) -> BaseException:
+    def to_raise(self, error: BaseException, operation: str) -> BaseException:
         return error
 
     def lose(self, last_message: Any) -> NoReturn:

@@ -13,6 +13,9 @@ IMMUTABLE: tuple[Any, ...] = (int, float, complex, str, bytes, tuple, frozenset)
 _DICTS: tuple[Any, ...] = (dict, OrderedDict, Counter, defaultdict)
 _CONTAINERS: tuple[Any, ...] = (list, set, bytearray, deque, *_DICTS)
 _TYPES = {kind.__name__: kind for kind in (*IMMUTABLE, *_CONTAINERS, bool, range, slice, object, type(None))}
+_HASHED_ALIKE = {int, float, bool, tuple}  # in every process, so that tests may count on the order of their sets
+_MOST_SHUFFLED = 2000  # members, in all the tries at one set
+_shuffles_left = [50 * _MOST_SHUFFLED]  # for all sets, so that thousands of them cannot cost a solution its time
 _ERROR_MODULES = ("builtins", "binascii", "decimal", "json.decoder", "queue", "_queue", "re", "statistics", "struct")
 
 
@@ -26,6 +29,30 @@ def _array(dtype: str, shape: list[int]) -> Any:
     if numpy.dtype(dtype).kind not in "biufcU":
         raise ValueError(dtype)
     return numpy.zeros(shape, dtype)
+
+
+def _in_order(items: list[Any]) -> Any:
+    """What to fill a set from, so that it lists its members in this order, as the original does.
+
+    That depends on its table's size, which a dict sets at once and a list by steps, and on who came first to each slot.
+    """
+    if not set(map(type, items)) <= _HASHED_ALIKE:
+        return items
+    order, shuffler = items, None
+    for _ in range(1 + _MOST_SHUFFLED // (len(items) + 16)):
+        for source in (order, dict.fromkeys(order)):
+            if list(set(source)) == items:
+                return source
+        _shuffles_left[0] -= len(items) + 16
+        if _shuffles_left[0] < 0:
+            break
+        shuffler = shuffler or _module("random").Random(0)
+        order = shuffler.sample(items, len(items))
+    return items
+
+
+def _frozen(items: list[Any]) -> frozenset[Any]:
+    return frozenset(_in_order(items))
 
 
 def _clock(value: Any) -> list[Any]:
@@ -43,7 +70,7 @@ MUTABLE: dict[str, tuple[Any, Any]] = {
 # Likewise: what makes one, and from which arguments.
 FIXED: dict[str, tuple[Any, Any]] = {
     "builtins.tuple": (lambda *items: items, list),
-    "builtins.frozenset": (lambda *items: frozenset(items), list),
+    "builtins.frozenset": (lambda *items: _frozen(list(items)), list),
     "builtins.int": (lambda digits: int(digits, 16), lambda value: [hex(value)]),
     "builtins.bytes": (lambda text: str.encode(text, "latin-1"), lambda value: [value.decode("latin-1")]),
     "builtins.complex": (complex, lambda value: [value.real, value.imag]),
@@ -80,9 +107,12 @@ def refill(container: Any, items: list[Any]) -> None:
         half = len(items) // 2
         for index in range(half):
             container[items[index]] = items[half + index]
-    elif isinstance(container, (set, deque)):
+    elif isinstance(container, set):
         container.clear()
-        container.update(items) if isinstance(container, set) else container.extend(items)
+        container.update(_in_order(items))
+    elif isinstance(container, deque):
+        container.clear()
+        container.extend(items)
     else:
         del container[:]
         container.extend(items)

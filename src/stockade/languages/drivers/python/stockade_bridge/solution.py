@@ -23,6 +23,8 @@ class SolutionLink(Link):
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if operation == "globals":
             return [[name, self.names[name]] for name in args if name in self.names]
+        if operation == "share":
+            return self.names.update(kwargs | self.names)
         if operation == "await":
             import asyncio
 

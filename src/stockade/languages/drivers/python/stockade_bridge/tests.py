@@ -24,10 +24,10 @@ _BY_ATTRIBUTE = ("getattr", "setattr", "delattr")
 class TestsLink(Link):
     wary = True
 
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
         super().__init__()
         self.carried: list[BaseException] = []
-        self._functions: set[int] = set()
+        self._may_stop = ("__next__", "__call__") if "StopIteration" in source else ("__next__",)
         self._report = os.dup(2)
         os.dup2(self.nowhere, 2)
 
@@ -37,7 +37,6 @@ class TestsLink(Link):
             found = {name: value for name, value in answer if type(name) is str and name in names}
         except Exception:
             self.lose(answer)
-        self._functions.update(map(id, found.values()))
         return found
 
     def require(self, names: list[str]) -> dict[str, Any]:
@@ -59,8 +58,8 @@ class TestsLink(Link):
             raise TypeError("this object stays in the tests' jail")
         return super().perform(operation, target, args, kwargs)
 
-    def to_raise(self, error: BaseException, target: Any) -> BaseException:
-        if isinstance(error, StopIteration) and id(target) in self._functions:
+    def to_raise(self, error: BaseException, operation: str) -> BaseException:
+        if isinstance(error, StopIteration) and operation not in self._may_stop:
             error = RuntimeError("the solution raised StopIteration")  # which would quietly end a `map` of the tests
         if isinstance(error, SystemExit) or not isinstance(error, AssertionError):
             self.carried = [error, *(other for other in self.carried if isinstance(other, SystemExit))]
@@ -99,11 +98,13 @@ class Builtins(dict):  # type: ignore[type-arg]
 
 
 def main() -> None:
-    link, under_test, source = TestsLink(), sys.argv[1:], read(_TESTS).decode(errors="replace")
+    under_test, source = sys.argv[1:], read(_TESTS).decode(errors="replace")
+    link = TestsLink(source)
     sys.argv[:] = [_TESTS]
     names = fresh_main(_TESTS)
     names["__builtins__"] = Builtins(link, source)
     names["__solution__"] = lambda name: link.require([name])[name]
+    names["__share__"] = lambda **classes: link.ask("share", None, (), classes)
     try:
         code = compile(source, _TESTS, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
