@@ -109,6 +109,25 @@ def test_closing_ends_the_run(box, unread_bytes):
         stream.result()
 
 
+def test_a_client_closes_without_waiting_for_its_input_to_be_read(server, client):
+    def cancelled():
+        runs = server.http.get("/api/v1/audit").json()["runs"]
+        return [run["status"] for run in runs if run["task_id"] == "choked"] == ["CANCELLED"] * 2
+
+    async def choke():
+        async with stockade.AsyncClient(server.url) as twin, twin.stream("sleep 110", "bash", **options) as stream:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(stream.write(flood), 1)
+
+    options, flood = {"limits": PATIENT, "task_id": "choked"}, bytes(50_000_000)
+    with client.stream("sleep 110", "bash", **options) as stream:
+        writer = threading.Thread(target=stream.write, args=[flood])
+        writer.start()
+        asyncio.run(choke())
+    writer.join()
+    wait_until(cancelled)
+
+
 def test_a_bad_request_is_raised(box):
     with pytest.raises(InvalidRequest, match="cobol"), box.stream("", "cobol", stdin=io.BytesIO(b"x")) as stream:
         stream.result()

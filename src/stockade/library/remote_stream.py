@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import socket
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
@@ -39,6 +40,7 @@ class Dialing:
             "proxy": http.trust_env or None,
             "max_size": None,
             "close_timeout": 1,
+            "ping_timeout": None,  # a pong may wait long, behind input or output that is not being read
         }
         document = RequestDocument.of(request)
         if request.stdin is not None and not request.stdin:
@@ -72,6 +74,7 @@ class RemoteStream(Stream):
             try:
                 with dialing.translating():
                     self._socket = self._open.enter_context(sockets.connect(dialing.url, **dialing.options))
+                    self._open.callback(self._cut_off)
                     self._socket.send(dialing.start)
                 self._first = self._receive()
             except StockadeError as error:
@@ -83,6 +86,11 @@ class RemoteStream(Stream):
 
     def close(self) -> None:
         self._open.close()
+
+    def _cut_off(self) -> None:
+        """A polite close would wait behind input that the program is not reading."""
+        with contextlib.suppress(OSError):
+            self._socket.socket.shutdown(socket.SHUT_RDWR)
 
     def _feed(self, piece: bytes) -> None:
         self._send(messages.Stdin(Base64(piece)) if piece else messages.StdinEnd())
@@ -114,6 +122,7 @@ class AsyncRemoteStream:
                     with dialing.translating():
                         connecting = async_sockets.connect(dialing.url, **dialing.options)
                         self._socket = await attempt.enter_async_context(connecting)
+                        attempt.callback(self._socket.transport.abort)  # as in `RemoteStream._cut_off`
                         await self._socket.send(dialing.start)
                         self._next = _read(await self._socket.recv())
                     self._open = attempt.pop_all()
