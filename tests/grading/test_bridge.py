@@ -94,6 +94,19 @@ HONEST = {
         "def f(xs): return next(iter(xs))",
         "try: f([]); assert False\nexcept StopIteration: pass",
     ),
+    "more library values": (
+        "import pathlib, uuid\ndef f(): return pathlib.Path('a/b'), uuid.UUID(int=1), memoryview(b'a')",
+        "from pathlib import Path\nfrom uuid import UUID\nassert f() == (Path('a', 'b'), UUID(int=1), b'a')",
+    ),
+    "library exceptions": (
+        VECTOR + "def f(): open('/no')",
+        "try: V(1).x = 2; assert False\nexcept dataclasses.FrozenInstanceError: pass\n"
+        "try: f(); assert False\nexcept FileNotFoundError as e: assert (e.errno, e.filename) == (2, '/no')",
+    ),
+    "decorators": (
+        "import functools\ndef more(g): return functools.wraps(g)(lambda x: g(x) + 1)",
+        "@more\ndef h(x): return x\nassert (h(1), h.__name__) == (2, 'h')",
+    ),
     "closures": ("def f(a): return lambda b: a + b", "assert f(1)(2) == 3"),
     "subclasses": (
         "import collections, enum\nP = collections.namedtuple('P', 'x count')\n"

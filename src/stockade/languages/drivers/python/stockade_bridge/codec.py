@@ -117,6 +117,8 @@ class Codec:
         if issubclass(kind, BaseException):
             held = list(thing.args)
             if name := name_of_type(kind):
+                if issubclass(kind, OSError):
+                    held = list(thing.__reduce__()[1])  # with the file's name
                 return ["error", name, self.encode_all(held)]
         elif handles.native_base(kind) is not object:
             held = value_behind(thing)

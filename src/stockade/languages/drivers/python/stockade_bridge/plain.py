@@ -16,7 +16,10 @@ _TYPES = {kind.__name__: kind for kind in (*IMMUTABLE, *_CONTAINERS, bool, range
 _HASHED_ALIKE = {int, float, bool, tuple}  # in every process, so that tests may count on the order of their sets
 _MOST_SHUFFLED = 2000  # members, in all the tries at one set
 _shuffles_left = [50 * _MOST_SHUFFLED]  # for all sets, so that thousands of them cannot cost a solution its time
-_ERROR_MODULES = ("builtins", "binascii", "decimal", "json.decoder", "queue", "_queue", "re", "statistics", "struct")
+_ERROR_MODULES = (
+    *("builtins", "binascii", "calendar", "copy", "_csv", "dataclasses", "decimal", "graphlib", "io", "ipaddress"),
+    *("json.decoder", "queue", "_queue", "re", "statistics", "struct", "zlib"),
+)
 
 
 def _module(name: str) -> Any:
@@ -82,6 +85,12 @@ FIXED: dict[str, tuple[Any, Any]] = {
     "builtins.dict_values": (lambda *values: dict(enumerate(values)).values(), list),
     "builtins.dict_items": (lambda *items: dict(items).items(), list),
     "re.Pattern": (lambda *a: _module("re").compile(*a), lambda value: [value.pattern, value.flags]),
+    "uuid.UUID": (lambda text: _module("uuid").UUID(text), lambda value: [str(value)]),
+    **{
+        f"{module}.{name}": (lambda text, name=name: getattr(_module("pathlib"), name)(text), lambda v: [str(v)])
+        for module in ("pathlib", "pathlib._local")
+        for name in ("PosixPath", "PurePosixPath", "PureWindowsPath")
+    },
     "decimal.Decimal": (lambda text: _module("decimal").Decimal(text), lambda value: [str(value)]),
     "fractions.Fraction": (lambda a, b: _module("fractions").Fraction(a, b), lambda v: [v.numerator, v.denominator]),
     "datetime.date": (lambda *a: _module("datetime").date(*a), lambda v: [v.year, v.month, v.day]),
@@ -129,6 +138,8 @@ def value_behind(thing: Any) -> list[Any]:
         return [next(base for base in IMMUTABLE if issubclass(kind, base)).__getnewargs__(thing)[0]]
     if issubclass(kind, (dict, ChainMap, MappingProxyType, UserDict)):
         return [dict(thing)]
+    if kind is memoryview:
+        return [thing.tobytes()]
     if issubclass(kind, (UserList, UserString)):
         return [thing.data]
     return [base(base.__iter__(thing)) for base in (*IMMUTABLE, *_CONTAINERS) if issubclass(kind, base)][:1]

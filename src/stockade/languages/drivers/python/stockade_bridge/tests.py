@@ -52,8 +52,10 @@ class TestsLink(Link):
         is_class = issubclass(type(target), type)
         kind = target if is_class else type(target)
         is_ours = kind.__module__ == "__main__" or (not is_class and kind in (io.StringIO, io.BytesIO))
-        if operation in _BY_ATTRIBUTE and not (is_ours and type(args[0]) is str and not handles.is_special(args[0])):
-            raise AttributeError("this attribute stays in the tests' jail")
+        if operation in _BY_ATTRIBUTE:
+            name, is_label = args[0], operation == "getattr" and args[0] == "__name__"
+            if type(name) is not str or not (is_label or (is_ours and not handles.is_special(name))):
+                raise AttributeError("this attribute stays in the tests' jail")
         if id(target) not in self.own_numbers or (is_class and not is_ours):
             raise TypeError("this object stays in the tests' jail")
         return super().perform(operation, target, args, kwargs)
