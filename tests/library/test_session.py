@@ -24,6 +24,8 @@ FAILURES = [
     ("javascript", "null.a", 1, "TypeError"),
     ("javascript", "let (", 1, "SyntaxError"),
     ("javascript", "await Promise.reject(new Error('no'))", 1, "Error: no"),
+    ("javascript", "import os from 'os'", 1, "importModule"),
+    ("javascript", "await import('os')", 1, "importModule"),
     ("bash", "nonesuch", 127, "command not found"),
     ("bash", "if then", 2, "syntax error"),
     ("bash", "echo ${unset?is missing}", 1, "is missing"),
@@ -113,6 +115,18 @@ def test_bash_keeps_its_jobs_and_last_status_as_a_terminal_does(box):
         assert session.execute("echo $?").stdout == "1\n"
         assert session.execute("jobs").stdout.split() == ["[1]+", "Running", "sleep", "100", "&"]
         assert "line 2:" in session.execute("true\nif then").stderr
+
+
+def test_braces_are_an_object_where_they_can_be(box):
+    with box.session("javascript") as session:
+        assert session.execute("{a: 1, b: await 2}").value == "{ a: 1, b: 2 }"
+        assert session.execute("{ let a = 1; a + 2 }").value == "3"
+
+
+def test_lazy_annotations_last_for_the_session(box):
+    with box.session("python") as session:
+        session.execute("from __future__ import annotations")
+        assert session.execute("def f(a: Later): pass").ok
 
 
 def test_a_cold_python_has_sessions_too(cold_box):

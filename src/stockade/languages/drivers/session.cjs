@@ -37,6 +37,20 @@ function unwrap({ objectId, value, unserializableValue }) {
 function report(error) {
   const ours = /\n\s+at .*(node:inspector|node:vm|\.stockade\/session|<stockade>)[^]*?(?=\n\S|\n {2}\S|( \{\n)|$)/;
   process.stderr.write(`Uncaught ${util.inspect(error).replace(ours, "")}\n`);
+  if (/^(Cannot use import statement|A dynamic import callback)/.test(util.types.isNativeError(error) && error.message)) {
+    process.stderr.write('In a session, load a module with require("name") or await importModule("name").\n');
+  }
+}
+
+/** `{a: 1}` is an object, and not a block. */
+function asConsoleReads(code) {
+  if (!code.trimStart().startsWith("{") || !code.trimEnd().endsWith("}")) return code;
+  try {
+    new vm.Script(`async () => (${code})`);
+    return `(${code})`;
+  } catch {
+    return code;
+  }
 }
 
 let finish = null;
@@ -53,7 +67,7 @@ function call(serial, code, mostBytes) {
       channel.write(Buffer.concat([Buffer.from(header), value]));
     });
   });
-  const expression = `${code}\n//# sourceURL=call-${serial}`;
+  const expression = `${asConsoleReads(code)}\n//# sourceURL=call-${serial}`;
   tray.run = () =>
     inspector.post("Runtime.evaluate", { expression, replMode: true, objectGroup: "call" }, (failure, reply) => {
       if (finish !== done || failure) return;

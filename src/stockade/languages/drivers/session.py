@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _COROUTINE = 0x80  # inspect.CO_COROUTINE
+_LAZY_ANNOTATIONS = 0x1000000  # __future__.annotations.compiler_flag
 _MOST_FIGURES = 33
 
 
@@ -23,6 +24,7 @@ class Driver:
         os.close(3)
         self.pid = os.getpid()
         self.running = False
+        self.flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self.loop: Any = None
         self.saver: Any = next((finder for finder in sys.meta_path if hasattr(finder, "next_path")), None)
         self.own_module, main = sys.modules["__main__"], type(sys)("__main__")
@@ -71,7 +73,7 @@ class Driver:
 
     def evaluate(self, source: str, name: str) -> Any:
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        flags = self.flags
         tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, True)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         parts = [compile(tree, name, "exec", flags, True)] if tree.body else []
@@ -79,6 +81,7 @@ class Driver:
             parts.append(compile(ast.Expression(last.value), name, "eval", flags, True))
         value = None
         for part in parts:
+            self.flags |= part.co_flags & _LAZY_ANNOTATIONS
             value = eval(part, self.namespace)
             if part.co_flags & _COROUTINE:
                 value = self.wait_for(value)
