@@ -193,6 +193,25 @@ def test_a_network_call_fails_and_is_recorded_and_the_state_stays(box):
         assert recalls(session)
 
 
+def test_a_network_call_that_a_signal_withdraws_keeps_the_state_too(box):
+    code = """
+import os, signal, socket, time
+signal.signal(signal.SIGALRM, lambda *_: None)
+child = not (os.fork() and os.fork())
+signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+end = time.monotonic() + 2
+while time.monotonic() < end:
+    try: socket.socket()
+    except OSError: pass
+signal.setitimer(signal.ITIMER_REAL, 0)
+if not child: os.wait(), os.wait()
+"""
+    with remembering(box, "python") as session:
+        result = session.execute(code)
+        assert (result.status, result.session_ended) == (Status.SECURITY_VIOLATION, False)
+        assert recalls(session)
+
+
 def test_nothing_runs_between_calls(box):
     with box.session("bash") as session:
         session.execute("while :; do echo >> ticks; done & until [[ -s ticks ]]; do :; done")

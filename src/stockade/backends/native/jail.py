@@ -235,10 +235,13 @@ class NativeJail:
                 self._loop.remove_reader(self._listener)
             return
         notice = seccomp.receive(self._listener)
-        if notice and self.plan.soft_network and (event := notice.event()).name == "socket":
+        # A signal or freezing can withdraw a network call. A withdrawn call has not run, whatever it was.
+        if self.plan.soft_network and (not notice or notice.event().name == "socket"):
+            event = notice.event() if notice else seccomp.VANISHED
             if event not in self._refusals and len(self._refusals) < _MOST_EVENTS:
                 self._refusals.append(event)
-            seccomp.refuse(self._listener, notice, errno.ENETUNREACH)
+            if notice:
+                seccomp.refuse(self._listener, notice, errno.ENETUNREACH)
         elif notice is None or not notice.is_exit_notice:
             if len(self._events) < _MOST_EVENTS:
                 self._events.append(notice.event() if notice else seccomp.VANISHED)
