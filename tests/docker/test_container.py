@@ -142,6 +142,12 @@ def test_cpu_time_is_never_more_than_the_share_allows(box):
     assert 0 < result.cpu_time_user_ms + result.cpu_time_system_ms < 400 * float(result.stdout) + 300
 
 
+def test_the_least_limits_leave_room_for_the_agent(box):
+    least = {"memory_bytes": 4 * MIB, "pids": 1, "open_files": 8, "disk_bytes": 4096}
+    result = box.run("echo hi", "bash", limits={**PATIENT, **least})
+    assert (result.status, result.stdout) == ("SUCCESS", "hi\n")
+
+
 def test_exit_137_is_not_taken_for_a_lack_of_memory(box):
     assert run(box, "import os\nos._exit(137)").status == "RUNTIME_ERROR"
     assert run(box, "import os\nos.kill(os.getpid(), 9)").status == "RUNTIME_ERROR"

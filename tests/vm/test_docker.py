@@ -1,4 +1,4 @@
-"""The Docker backend on cgroup v2, with AppArmor."""
+"""The Docker backend on cgroup v2."""
 
 import pytest
 

@@ -92,6 +92,7 @@ class GvisorMeter(Meter):
     def __init__(self, plan: Plan) -> None:
         self._last_bytes = self._mapped_bytes = 0
         self._exceeded = False
+        self._fork_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + _NEAR_BYTES
         super().__init__(plan)
 
     def _cpu(self) -> tuple[int, int, int]:
@@ -111,7 +112,9 @@ class GvisorMeter(Meter):
 
     def _watch_memory(self) -> tuple[bool, bool]:
         now = self._memory_now() - self._agent_bytes
-        largest = _largest_process_bytes() - self._mapped_bytes
+        # Every process began as a copy of the agent, and keeps that size as its peak across an exec.
+        resident = _largest_process_bytes()
+        largest = resident - self._mapped_bytes if resident > self._fork_bytes else 0
         # gVisor gives freed pages back a moment later, so one reading alone proves nothing.
         self._exceeded |= max(min(now, self._last_bytes), largest) > self._plan.memory_bytes
         self._peak, self._last_bytes = max(self._peak, now, largest), now
