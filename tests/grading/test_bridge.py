@@ -221,3 +221,14 @@ def test_thousands_of_sets_whose_order_cannot_be_kept_cost_little(box):
     code = "def f(n):\n    s = set(range(99)); s.difference_update(range(2, 90)); s.add(n)\n    return s"
     code += "\ndef g(): return [f(n) for n in range(20_000)]"
     assert box.reward(code, {"test_list": ["assert len(g()) == 20_000"]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "tests", "status"),
+    [
+        (SAME, "import nowhere\nassert f(1) == 1", Grade.PROBLEM_ERROR),
+        ("def f(x): import nowhere", "assert f(1) == 1", Grade.RUNTIME_ERROR),
+    ],
+)
+def test_a_missing_module_counts_against_whoever_imports_it(box, tmp_path, code, tests, status):
+    assert line_of(box, tmp_path, code, tests)["status"] == status

@@ -118,10 +118,19 @@ def main() -> None:
         names.update(found)
         exec(code, names)
     except BaseException as error:
+        if type(error) is ModuleNotFoundError and _raised_in(error) in (_GIVEN, _TESTS):
+            link.finish("broken", f"The tests cannot run: {describe(error)}")
         carried = any(error is other for other in link.carried)
         if carried or not (isinstance(error, SystemExit) and error.code in (0, None)):
             link.finish("error" if carried else "failed", describe(error) + _place(error, source))
     link.finish("passed")
+
+
+def _raised_in(error: BaseException) -> str | None:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace.tb_frame.f_code.co_filename if trace else None
 
 
 def _place(error: BaseException, source: str) -> str:
