@@ -9,6 +9,7 @@ import aiohttp
 from aiodocker import Docker, DockerError
 
 from stockade.backends.docker.seccomp import ARCHITECTURES
+from stockade.backends.docker.upload import chunks
 from stockade.backends.protocol import JailFailed
 from stockade.model.errors import HostError
 from stockade.settings import Settings
@@ -100,7 +101,7 @@ async def load_image(path: str) -> None:
     try:
         with open(path, "rb") as archive:
             async with connected() as docker:
-                await docker.images.import_image(archive)
+                await docker.images.import_image(chunks(archive))
     except JailFailed as error:
         raise HostError(f"cannot load {path}: {error}") from None
 

@@ -17,6 +17,7 @@ from aiodocker import Docker
 
 from stockade.backends.docker.container import AGENT_FOLDER, LABEL
 from stockade.backends.docker.daemon import FAULTS, inspect_image
+from stockade.backends.docker.upload import chunks
 from stockade.backends.protocol import Toolchain
 
 REPOSITORY = "stockade-layer"
@@ -56,7 +57,7 @@ class Layers:
         try:
             with tempfile.TemporaryFile() as archive:
                 await asyncio.to_thread(_write_archive, archive, toolchain, self._sources | self._bytecode)
-                await blank.put_archive("/", archive)  # type: ignore[no-untyped-call]
+                await blank.put_archive("/", chunks(archive))  # type: ignore[no-untyped-call]
             return str((await blank.commit(repository=REPOSITORY, tag=tag, pause=False))["Id"])
         finally:
             with contextlib.suppress(*FAULTS):  # it is swept later
