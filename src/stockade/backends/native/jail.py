@@ -145,8 +145,10 @@ class NativeJail:
         if not self._killed:
             self._killed, self._killed_at = True, time.monotonic()
             self._loop.remove_reader(self._listener)
-            with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._init, signal.SIGKILL)
+            # The program too, which could otherwise run on until the init gets a CPU to die on.
+            for pidfd in (self._program, self._init):
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
             self._loop.add_reader(self._init, self._reap_init)
             if not self._is_over:
                 self._cgroup.unthrottle()
