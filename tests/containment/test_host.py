@@ -95,7 +95,7 @@ def test_core_dumps_stay_off(python):
 def test_a_socket_in_a_folder_that_is_shown_is_out_of_reach(open_folder, tmp_path):
     (open_folder / "note").write_text("visible")
     manifest = (Path(stockade.__file__).parent / "languages/manifests/python.toml").read_text()
-    (tmp_path / "python.toml").write_text(f'show = ["{open_folder}"]\n{manifest}')
+    (tmp_path / "python.toml").write_text(manifest.replace("\nshow = [", f'\nshow = ["{open_folder}", ', 1))
     code = f"import socket\nprint(open('{open_folder}/note').read())\nsocket.socket(1).connect('{open_folder}/door')"
     with socket.socket(socket.AF_UNIX) as server, stockade.Sandbox(languages_dir=tmp_path) as box:
         server.bind(f"{open_folder}/door")

@@ -85,6 +85,6 @@ def test_a_source_saved_on_windows_runs_the_same(box, manifest):
 
 @pytest.mark.parametrize("manifest", MANIFESTS.values(), ids=list(MANIFESTS))
 def test_a_source_whose_lines_end_in_cr_alone_runs_the_same(box, manifest):
-    comment = "# first" if manifest.name in ("python", "bash", "r") else "// first"
+    comment = {"python": "#", "bash": "#", "r": "#", "wasm": ";;"}.get(manifest.name, "//") + " first"
     saved = f"{comment}\n{manifest.self_test.code}\n".replace("\n", "\r")
     assert box.run(saved, manifest.name).stdout == manifest.self_test.stdout
