@@ -96,6 +96,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     image: str | None = None
     runtime: str | None = None
     apparmor_profile: str | None = None
+    allow_unjailed_wasm: bool = False
     limits: LimitSettings = LimitSettings()
     policy: Policy = "default"
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None

@@ -21,7 +21,7 @@ def cold(own_settings):
 def unjailed(own_settings, tmp_path_factory):
     """No jail can be made in a cgroup that cannot exist."""
     settings = {"cgroup": "/cgroup.procs/none", "runtime_dir": os.fspath(tmp_path_factory.mktemp("runtime"))}
-    with stockade.Sandbox(backend="wasm", **settings) as box:
+    with stockade.Sandbox(backend="wasm", allow_unjailed_wasm=True, **settings) as box:
         yield box
 
 

@@ -165,6 +165,7 @@ def test_the_strict_policy_holds(jailed, language, code, allowed):
 @pytest.mark.parametrize(("cgroup", "jail"), [("", "ok"), ("/cgroup.procs/none", "failed")])
 def test_the_doctor_says_whether_there_is_a_jail_and_tests_the_language_either_way(cgroup, jail, tmp_path):
     env = os.environ | {"STOCKADE_BACKEND": "wasm", "STOCKADE_CGROUP": cgroup, "STOCKADE_RUNTIME_DIR": str(tmp_path)}
+    env["STOCKADE_ALLOW_UNJAILED_WASM"] = "true"
     done = subprocess.run([*STOCKADE, "doctor", "--json", "-l", "wasm"], env=env, capture_output=True)
     outcomes = {check["name"]: check["outcome"] for check in json.loads(done.stdout)["checks"]}
     assert (outcomes["jail"], outcomes["wasm"], done.returncode) == (jail, "ok", jail == "failed")

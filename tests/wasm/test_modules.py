@@ -177,8 +177,14 @@ def test_a_flood_is_stopped(anywhere):
     assert (result.status, result.stdout) == ("OUTPUT_LIMIT_EXCEEDED", "45\n" * 10)
 
 
-def test_an_unjailed_process_dies_with_its_supervisor_and_its_folder_is_swept(tmp_path):
+def test_without_a_jail_nothing_runs_unless_that_was_allowed(tmp_path):
     settings = {"backend": "wasm", "cgroup": "/cgroup.procs/none", "runtime_dir": tmp_path}
+    with stockade.Sandbox(**settings) as box, pytest.raises(stockade.HostError, match="STOCKADE_ALLOW_UNJAILED_WASM"):
+        box.run(HELLO, "wasm")
+
+
+def test_an_unjailed_process_dies_with_its_supervisor_and_its_folder_is_swept(tmp_path):
+    settings = {"backend": "wasm", "cgroup": "/cgroup.procs/none", "runtime_dir": tmp_path, "allow_unjailed_wasm": True}
     before = set(psutil.Process().children())
     with stockade.Sandbox(**settings) as box, ThreadPoolExecutor() as pool:
         assert box.run(FOR_EVER, "wasm", limits=Limits(fuel=1)).status == "TIMEOUT"

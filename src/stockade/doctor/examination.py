@@ -64,10 +64,12 @@ def _layers(settings: Settings) -> Iterator[Check]:
 
 
 def _layers_around_wasm(settings: Settings) -> Iterator[Check]:
-    """The proofs are native programs. A missing jail is a failure, but the self-tests can run without it."""
+    """The proofs are native programs. A missing jail is a failure, even where the self-tests may run without it."""
     try:
         yield from _layers(replace(settings, backend="native"))
     except HostError as error:
+        if not settings.allow_unjailed_wasm:
+            raise
         yield Check("host", "jail", "failed", f"WebAssembly is the only boundary here: {error}")
 
 

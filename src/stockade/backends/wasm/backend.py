@@ -1,4 +1,4 @@
-"""The wasm backend: native jails where the host can make them, and plain processes where it cannot."""
+"""The wasm backend: native jails where the host can make them, and else plain processes if those are allowed."""
 
 import asyncio
 import logging
@@ -40,6 +40,10 @@ class WasmBackend:
         except HostError as error:
             if self._settings.apparmor_profile:  # a layer that was asked for by name is never left out
                 raise
+            if not self._settings.allow_unjailed_wasm:
+                raise HostError(
+                    f"{error}\nTo run with WebAssembly as the only boundary, set STOCKADE_ALLOW_UNJAILED_WASM=true."
+                ) from None
             _log.warning("WebAssembly runs without a native jail around it, as backend wasm-unjailed: %s", error)
             unjailed = UnjailedBackend(self._settings, self._runtime_dir, str(error))
             self.name = unjailed.name
