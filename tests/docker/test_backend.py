@@ -108,6 +108,35 @@ def test_what_is_missing_is_named_and_nothing_runs(settings, cause):
         box.run("pass")
 
 
+@pytest.mark.parametrize("runtime", ["runc", "runsc"])
+def test_nothing_runs_where_the_apparmor_profile_is_ignored(runtime, monkeypatch):
+    async def start():
+        async with connected() as client:
+            daemon = await examine(client, load_settings(runtime=runtime))
+        backend = DockerBackend(daemon._replace(apparmor_profile="stockade-jail"), {}, 0)
+        try:
+            await backend.jail(SPEC)
+        finally:
+            await backend.close()
+
+    whole = container.configuration
+    monkeypatch.setattr(container, "configuration", lambda s, d, i: whole(s, d._replace(apparmor_profile=None), i))
+    with pytest.raises(stockade.HostError, match="not loaded and enforcing: stockade-jail"):
+        asyncio.run(start())
+
+
+def test_a_failed_pull_is_named_and_counted():
+    """The daemon has a network namespace of its own, in which nothing listens."""
+
+    async def failures():
+        async with stockade.AsyncSandbox(image=f"127.0.0.1:5000/absent@sha256:{'0' * 64}") as box:
+            with pytest.raises(stockade.HostError, match="cannot pull"):
+                await box.run("pass")
+            return (await box.tally()).image_pull_failures
+
+    assert asyncio.run(failures()) >= 1
+
+
 def test_a_missing_daemon_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
     with stockade.Sandbox() as box, pytest.raises(stockade.HostError, match=r"absent.*Start Docker"):

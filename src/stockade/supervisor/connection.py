@@ -12,7 +12,8 @@ from stockade.engine.admission import WAIT_LISTENER
 from stockade.engine.engine import Engine
 from stockade.engine.live import Live
 from stockade.engine.sessions import OpenSession
-from stockade.model.errors import StockadeError
+from stockade.host.tally import TALLY, Tally
+from stockade.model.errors import HostError, StockadeError
 from stockade.model.events import Backlog, Event
 from stockade.model.session import Operation
 from stockade.supervisor import wire
@@ -91,7 +92,7 @@ class Connection(asyncio.Protocol):
                     WAIT_LISTENER.set(lambda waited_s: self._send(wire.WAIT, (number, waited_s)))
                 self._reply(number, await self._engine().run(call.request, call.wait_s, self._live))
             elif isinstance(call, wire.ReadTally):
-                self._reply(number, self._engine().tally())
+                self._reply(number, self._tally())
             elif self._session and isinstance(call, Operation):
                 self._reply(number, await self._session.perform(call))
             elif isinstance(call, wire.OpenSession):
@@ -107,6 +108,12 @@ class Connection(asyncio.Protocol):
         except Exception as error:
             _log.exception("a call failed")
             self._reply(number, f"the supervisor failed: {error!r}", "SupervisorLost")
+
+    def _tally(self) -> Tally:
+        try:
+            return self._engine().tally()
+        except HostError:  # a failed pull leaves no engine, and must be seen all the same
+            return TALLY
 
     def _tell(self, event: Event) -> None:
         self._backlog.add(event)

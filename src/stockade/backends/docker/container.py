@@ -87,6 +87,7 @@ def plan(spec: JailSpec, daemon: Daemon, awaited: bool) -> dict[str, Any]:
         "container_bytes": _container_bytes(spec, daemon),
         "cpus": math.ceil(spec.cpu_cores),
         "gvisor": daemon.gvisor,
+        "apparmor_profile": daemon.apparmor_profile,
         "rlimits": [(kind, value, value) for kind, value in rlimits.items()],
         "guard": seccomp.guard(daemon.machine, spec.toolchain.hide_affinity, spec.on_exec, exec_key),
         "exec_key": exec_key,

@@ -11,6 +11,7 @@ from aiodocker import Docker, DockerError
 from stockade.backends.docker.seccomp import ARCHITECTURES
 from stockade.backends.docker.upload import chunks
 from stockade.backends.protocol import JailFailed
+from stockade.host.tally import TALLY
 from stockade.model.errors import HostError
 from stockade.settings import Settings
 
@@ -119,7 +120,19 @@ async def _find_image(docker: Docker, named: str | None) -> tuple[str, dict[str,
     for name in [named] if named else _OUR_IMAGES:
         if image := await inspect_image(docker, name):
             return name, image
+    # Never by a tag, which a stranger may own.
+    if named and "@sha256:" in named:
+        return named, await _pull(docker, named)
     raise HostError(
         f"Docker has no image {named or ' or '.join(_OUR_IMAGES)}. Pull it, or build one: "
         "stockade image build standard --load (setting: image)"
     )
+
+
+async def _pull(docker: Docker, name: str) -> dict[str, Any]:
+    try:
+        await docker.images.pull(name)
+        return await docker.images.inspect(name)
+    except FAULTS as error:
+        TALLY.image_pull_failures += 1
+        raise HostError(f"Docker has no image {name}, and cannot pull it: {error} (setting: image)") from None

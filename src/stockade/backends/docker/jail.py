@@ -236,7 +236,8 @@ class DockerJail:
         elif kind == frames.REFUSED and not self.ended.done():
             self.ended.set_exception(_refusal(*body.decode().split(" ", 1)))
         elif kind == frames.UNFIT:
-            remedy = " Give runsc the flag --oci-seccomp in daemon.json." if self._plan["gvisor"] else ""
+            needs_flag = self._plan["gvisor"] and b"seccomp" in body
+            remedy = " Give runsc the flag --oci-seccomp in daemon.json." if needs_flag else ""
             raise HostError(f"a container lacks a layer: {body.decode(errors='replace')}.{remedy}")
         elif kind == frames.FAILED:
             raise JailFailed(body.decode(errors="replace"))

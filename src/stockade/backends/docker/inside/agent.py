@@ -18,7 +18,7 @@ import time
 from stockade.backends.docker.inside import files, frames, program
 from stockade.backends.docker.inside.meters import CgroupMeter, GvisorMeter, Meter
 from stockade.backends.docker.inside.plan import Plan
-from stockade.backends.native.inside import linux, messages
+from stockade.backends.native.inside import linux, lockdown, messages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def main() -> NoReturn:
     os.umask(0o022)
     plan = _read_plan()
     try:
-        _require_confinement()
+        _require_confinement(plan)
         meter = GvisorMeter(plan) if plan.gvisor else CgroupMeter(plan)
     except (OSError, ValueError) as error:
         _write(1, frames.pack(frames.NO_TOKEN, frames.UNFIT, str(error).encode()))
@@ -55,11 +55,14 @@ def _read_plan() -> Plan:
     os._exit(1)
 
 
-def _require_confinement() -> None:
+def _require_confinement(plan: Plan) -> None:
     if (os.getpid(), os.getuid()) != (1, 65534):
         raise ValueError("the agent is not PID 1 with UID 65534")
     if ctypes.CDLL(None, use_errno=True).inotify_init1(0) >= 0 or ctypes.get_errno() != errno.ENOSYS:
         raise ValueError("the seccomp profile is not in force")
+    # Docker accepts a profile that only complains, and a runtime with a kernel of its own ignores any.
+    if plan.apparmor_profile and not lockdown.is_confined_by(plan.apparmor_profile):
+        raise ValueError(f"{lockdown.NO_PROFILE}: {plan.apparmor_profile} (setting: apparmor_profile)")
 
 
 def _socket_pair(kind: int) -> tuple[int, int]:

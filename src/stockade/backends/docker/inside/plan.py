@@ -8,6 +8,7 @@ class Plan:
     container_bytes: int
     cpus: int
     gvisor: bool
+    apparmor_profile: str | None
     rlimits: list[tuple[int, int, int]]
     guard: bytes
     exec_key: int

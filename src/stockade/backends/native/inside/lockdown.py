@@ -97,12 +97,19 @@ def enter_apparmor_profile(name: str | None) -> None:
     if name:
         try:
             _write(_APPARMOR_LABEL, b"stack " + name.encode())
-            with open(_APPARMOR_LABEL, "rb", buffering=0) as label:
-                enforced = label.read().endswith((b"(enforce)\n", b"(kill)\n", b"(mixed)\n"))
         except OSError:
-            enforced = False
-        if not enforced:
+            raise RuntimeError(NO_PROFILE) from None
+        if not is_confined_by(name):
             raise RuntimeError(NO_PROFILE)
+
+
+def is_confined_by(profile: str) -> bool:
+    try:
+        with open(_APPARMOR_LABEL, "rb", buffering=0) as file:
+            label = file.read()
+    except OSError:
+        return False
+    return profile.encode() in label and label.endswith((b"(enforce)\n", b"(kill)\n", b"(mixed)\n"))
 
 
 def install_tripwires(program: bytes) -> int:
