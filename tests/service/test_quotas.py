@@ -94,13 +94,14 @@ def test_hanging_up_does_not_make_cpu_free(pair):
 
 @pytest.mark.parametrize("through_redis", [False, True])
 def test_a_run_that_is_cancelled_while_it_waits_is_not_charged_for_that(tmp_path, redis, through_redis):
-    config = "slots = 1\ntenants.patient.cpu_seconds_per_day = 2.5"
+    config = "slots = 2\ntenants.patient.cpu_seconds_per_day = 2.5"
     with Deployment(tmp_path, config, **{"REDIS_URL": redis.url} if through_redis else {}).serve() as server:
-        holder = submit(server, sleeper(150))
-        wait_until(lambda: metric(server, "stockade_slots_in_use"))
+        # Two tenants, because behind a single one's flood the waiter would get a slot from the reserve.
+        holders = [submit(server, sleeper(150, tenant_id=tenant)) for tenant in ("one", "other")]
+        wait_until(lambda: metric(server, "stockade_slots_in_use") == 2)
         waiter = submit(server, program(tenant_id="patient", limits={"cpu_cores": 1}))
         time.sleep(3)
-        for job_id in (waiter, holder):
+        for job_id in (waiter, *holders):
             assert server.http.delete(f"/api/v1/jobs/{job_id}").json()["state"] == "cancelled"
         assert job(server, submit(server, program(tenant_id="patient")), wait=20)["state"] == "done"
 

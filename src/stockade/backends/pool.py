@@ -11,6 +11,7 @@ from stockade.backends.protocol import JailSpec
 _USUAL_DEPTH = 2
 _DEEPEST = 6
 _CALM_S = 10
+_RUSH_S = 0.005  # takers that come this close together leave no idle time to get a jail ready in
 _COSTLY_KEPT_S = 120
 # Longer than a short run, so that making the next jail does not compete with it.
 _REFILL_DELAY_S = 0.002
@@ -32,6 +33,7 @@ class _Shelf(Generic[J]):
         self.takers: deque[asyncio.Future[J]] = deque()
         self.making = 0
         self.depth = 0
+        self.rushed = False
         self.last_short = self.last_used = 0.0
         self.refill: asyncio.TimerHandle | None = None
 
@@ -40,7 +42,7 @@ class Pool(Generic[J]):
     """A shelf grows by one each time a taker finds it empty, so a spec that is used once wastes one jail at most."""
 
     def __init__(self, make: Callable[[JailSpec, bool], Awaitable[J]], most_waiting: int) -> None:
-        """`make` is also told whether a taker is waiting already."""
+        """`make` is also told whether the jail is wanted at once."""
         self._make = make
         self._most_waiting = most_waiting
         self._loop = asyncio.get_running_loop()
@@ -50,7 +52,8 @@ class Pool(Generic[J]):
     async def take(self, spec: JailSpec) -> J:
         shelf = self._shelves.pop(spec) if spec in self._shelves else _Shelf[J]()
         self._shelves[spec] = shelf
-        shelf.last_used = time.monotonic()
+        now = time.monotonic()
+        shelf.rushed, shelf.last_used = now - shelf.last_used < _RUSH_S, now
         while shelf.ready:
             jail = shelf.ready.popleft()
             if jail.alive:
@@ -119,7 +122,7 @@ class Pool(Generic[J]):
 
     async def _make_one(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
         try:
-            jail = await self._make(spec, bool(shelf.takers))
+            jail = await self._make(spec, bool(shelf.takers) or shelf.rushed)
         except Exception as error:
             shelf.depth = 0  # a host that cannot make jails is asked again only by a taker
             if len(shelf.takers) >= shelf.making and (taker := _next_taker(shelf)):

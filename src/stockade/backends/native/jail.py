@@ -207,11 +207,14 @@ class NativeJail:
 
     def _adopt(self) -> None:
         answer, fds = self._receive()
-        if len(fds) != 4:
+        if not fds:
             # Whatever was forked is still in the template's process group, and goes when the template does.
             self.template.retire()
             raise JailFailed(answer.decode(errors="replace") or "the jail died while it was being built")
-        self._init, self._program, self._listener, self._workspace = fds
+        self._init, self._program, self._listener, self._workspace, *mounts = fds
+        for fd in mounts:
+            # Held so that the program's exit does not wait for the unmounting. That can be slow, so a thread does it.
+            self._owned.callback(self._loop.run_in_executor, None, os.close, fd)
         self._notices = select.poll()
         self._notices.register(self._listener, select.POLLIN)
         self._loop.add_reader(self._listener, self._read_notice)

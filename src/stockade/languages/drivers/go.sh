@@ -3,17 +3,19 @@ set -e
 action=$1 go=$2
 
 if [ "$action" = prepare ]; then
-    GOCACHE=$PWD/.build exec "$go" build bufio bytes container/... crypto/md5 crypto/sha256 encoding/csv encoding/hex \
+    GOCACHE=$PWD/.build "$go" build bufio bytes container/... crypto/md5 crypto/sha256 encoding/csv encoding/hex \
         encoding/json errors flag fmt hash/fnv io/... log math/... os/... path/... reflect regexp sort strconv strings \
         sync/... testing text/... time unicode/...
+    exec rm -f .build/trim.txt
 fi
 
 # Go writes to its cache, and the shared one is read-only: so a private one, of links to the shared files.
 export GOCACHE=/tmp/cache
 cp -rs /.stockade/prepared "$GOCACHE"
-rm -f "$GOCACHE/trim.txt"
-cd "$(dirname "$3")"
-if [ "$("$go" env GOMOD)" = /dev/null ]; then set -- ./*.go; else set -- .; fi
+case $3 in */*) cd "${3%/*}" ;; esac
+module=$PWD
+while [ -n "$module" ] && [ ! -f "$module/go.mod" ]; do module=${module%/*}; done
+if [ -n "$module" ]; then set -- .; else set -- ./*.go; fi
 
 if [ "$action" = build ]; then
     exec "$go" build -buildmode=exe -ldflags="-s -w" -o /workspace/.build/main "$@"

@@ -149,6 +149,12 @@ def prctl(option: int, first: int = 0, second: int = 0) -> None:
     _checked(_libc.prctl(option, first, second, 0, 0), "prctl")
 
 
+def prctl_each(option: int, values: range) -> None:
+    """The same for many values, in a loop that stays in C."""
+    count = len(values)
+    _checked(min(map(_libc.prctl, [option] * count, values, *[[0] * count] * 3)), "prctl")
+
+
 def capset(mask: int) -> None:
     """Set the effective, permitted and inheritable capabilities."""
     version_3, low, high = 0x20080522, mask & 0xFFFF_FFFF, mask >> 32

@@ -87,8 +87,7 @@ def enter_user_namespace() -> None:
 
 def drop_capabilities(last_capability: int) -> None:
     """By hand, because a forked Python never calls exec. The new user namespace has cleared the ambient set."""
-    for capability in range(last_capability + 1):
-        linux.prctl(linux.PR_CAPBSET_DROP, capability)
+    linux.prctl_each(linux.PR_CAPBSET_DROP, range(last_capability + 1))
     linux.capset(0)
 
 
