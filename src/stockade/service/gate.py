@@ -157,10 +157,14 @@ class Passage:
             stdout=result.stdout_bytes if settings.audit_output else None,
             stderr=result.stderr_bytes if settings.audit_output else None,
         )
-        gate.metrics.count(record, result.compile)
-        if settings.log_runs:
-            logs.run_ended(record, result.reason)
+        # Only the record has to come before the answer.
+        asyncio.get_running_loop().call_soon(self._tell_of, record, result)
         gate.store.spool.append(record)
+
+    def _tell_of(self, record: Record, result: Result) -> None:
+        self._gate.metrics.count(record, result.compile)
+        if self._gate.settings.log_runs:
+            logs.run_ended(record, result.reason)
 
     def _record_unfinished(self, error: BaseException | None) -> None:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""
