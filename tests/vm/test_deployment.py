@@ -83,6 +83,9 @@ def test_the_unit_serves_outlives_a_run_that_is_out_of_memory_and_stops_cleanly(
         if [[ "{sys.prefix} {sys.base_prefix}" =~ (^| )/(root|home)/ ]]; then
             sed -i s/ProtectHome=yes/ProtectHome=read-only/ /etc/systemd/system/stockade@.service
         fi
+        if [[ "{CHECKOUT}" =~ ^(/var)?/tmp/ ]]; then
+            sed -i '/^PrivateTmp/a BindReadOnlyPaths={CHECKOUT}' /etc/systemd/system/stockade@.service
+        fi
         systemctl daemon-reload
         systemctl start stockade@serve
     """)
