@@ -4,9 +4,9 @@ import gzip
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
+import venv
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -50,7 +50,8 @@ def _against_plain(folder: Path, copies: int) -> Table:
     problems = [json.loads(line) for line in gzip.decompress(_HUMANEVAL.read_bytes()).splitlines()] * copies
     samples = ({"task_id": each["task_id"], "completion": each["canonical_solution"]} for each in problems)
     seconds, passed, _ = _evaluate(_write(folder / "samples", samples), _HUMANEVAL)
-    python = os.path.realpath(sys.executable)  # outside this environment, whose packages slow its start
+    venv.create(folder / "bare", symlinks=True)  # installed packages would slow each start
+    python = folder / "bare/bin/python"
 
     def plain(each: dict[str, str]) -> bool:
         program = f"{each['prompt']}{each['canonical_solution']}\n{each['test']}\ncheck({each['entry_point']})"

@@ -71,7 +71,7 @@ def _rate(connect: Callable[[], _Caller], work: Callable[[_Caller, int], list[st
 
 
 def _median_rates(rivals: dict[str, Callable[[int], float]], quick: bool) -> dict[str, float]:
-    rounds = [{name: rate(20 if quick else 150) for name, rate in rivals.items()} for _ in range(1 if quick else 5)]
+    rounds = [{name: rate(20 if quick else 100) for name, rate in rivals.items()} for _ in range(1 if quick else 3)]
     return {name: statistics.median(each[name] for each in rounds) for name in rivals}
 
 
