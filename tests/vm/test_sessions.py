@@ -1,5 +1,7 @@
 """Sessions with the freezer of cgroup v2, for a user who owns the jails' files too."""
 
+import re
+
 import pytest
 
 from tests.vm.scripts import PATIENT
@@ -11,4 +13,5 @@ _CHOSEN = "between_calls or up_and_down or no_link or network_call or dies_with 
 def test_as_a_user_with_a_delegated_subtree(plain_guest):
     subtree = plain_guest.delegate_cgroup()
     command = f"CI=true STOCKADE_CGROUP={subtree} pytest tests/library/test_session.py -q --tb=short -k '{_CHOSEN}'"
-    assert "7 passed" in plain_guest.check(PATIENT + command, "tester", timeout=800, cgroup=f"{subtree}/shell")
+    report = plain_guest.check(PATIENT + command, "tester", timeout=800, cgroup=f"{subtree}/shell")
+    assert int(re.search(r"(\d+) passed", report)[1]) >= 8, report
