@@ -96,6 +96,9 @@ def test_hanging_up_does_not_make_cpu_free(pair):
 def test_a_run_that_is_cancelled_while_it_waits_is_not_charged_for_that(tmp_path, redis, through_redis):
     config = "slots = 2\ntenants.patient.cpu_seconds_per_day = 2.5"
     with Deployment(tmp_path, config, **{"REDIS_URL": redis.url} if through_redis else {}).serve() as server:
+        # The jails that ask each language for its version hold slots too, so they must be over first.
+        assert server.http.get("/api/v1/languages").is_success
+        assert job(server, submit(server, program()), wait=60)["state"] == "done"
         # Two tenants, because behind a single one's flood the waiter would get a slot from the reserve.
         holders = [submit(server, sleeper(150, tenant_id=tenant)) for tenant in ("one", "other")]
         wait_until(lambda: metric(server, "stockade_slots_in_use") == 2)
