@@ -1,5 +1,6 @@
 """Every setting, read from flags, then the environment, then `stockade.toml`."""
 
+import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,8 @@ from stockade.model.limits import GIB, KIB, MIB, Limits
 from stockade.model.request import Policy
 
 T = TypeVar("T")
+
+_hints = functools.cache(get_type_hints)
 
 Path = Annotated[str, Meta(min_length=1)]
 
@@ -188,14 +191,14 @@ def _table_type(hint: Any) -> Any:
 
 
 def _fields(kind: type, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for name, hint in get_type_hints(kind).items():
+    for name, hint in _hints(kind).items():
         yield (*prefix, name), hint
         if table := _table_type(hint):
             yield from _fields(table, (*prefix, name))
 
 
 def _unknown_keys(values: Mapping[str, Any], kind: type, prefix: str = "") -> Iterator[str]:
-    hints = get_type_hints(kind)
+    hints = _hints(kind)
     for name, value in values.items():
         if name not in hints:
             first_inner = f".{next(iter(value))}" if isinstance(value, dict) and value else ""

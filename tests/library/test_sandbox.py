@@ -39,6 +39,12 @@ def test_no_web_library_is_loaded():
     assert not {"litestar", "uvicorn", "uvloop", "httpx", "sqlalchemy", "aiodocker", "pyseccomp"} & set(loaded)
 
 
+def test_a_blocking_run_loads_no_asyncio_and_no_grading():
+    loaded = _python("import stockade, sys; stockade.run(''); print(*sys.modules)").split()
+    assert "stockade.library.sandbox" in loaded
+    assert not {"asyncio", "ssl", "logging", "tomllib", "stockade.grading.plans", "stockade.engine"} & set(loaded)
+
+
 def test_off_linux_it_imports_and_a_run_says_what_to_do():
     code = """
 import asyncio, subprocess, sys, urllib.request

@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments` and `main`, loaded only when it is asked for."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -41,9 +42,12 @@ def main() -> None:
 
 
 def _run_command(name: str, words: list[str]) -> int:
+    gc.disable()  # imports make many objects and no garbage
     from stockade.model.errors import StockadeError
 
     command = importlib.import_module(f"stockade.cli.{name}")
+    gc.freeze()
+    gc.enable()
     parser = argparse.ArgumentParser(prog=f"stockade {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     # What follows `--` is the program's, for a command that has `args`.
@@ -62,4 +66,5 @@ def _run_command(name: str, words: list[str]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the interpreter's last flush fails too
         return 141
+    gc.freeze()  # or the interpreter's exit looks through everything again
     return code

@@ -1,6 +1,7 @@
 """Reads a program from a file, a folder or stdin, and writes the files that come back."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ def write_files(files: list[File], folder: str) -> list[Path]:
 
 
 def _read(path: str) -> bytes:
+    if path == "-" and not sys.stdin:  # its descriptor is by now some other file's
+        raise InvalidRequest("cannot read -: stdin is closed")
     try:
         with open(0 if path == "-" else path, "rb") as file:
             return file.read()

@@ -9,7 +9,6 @@ from typing import Any, get_args
 import msgspec
 
 from stockade.cli import FAILED
-from stockade.cli.program import read_program, write_files
 from stockade.cli.setup import add_url_flag, open_runner
 from stockade.cli.units import add_limit_flags, limits_from
 from stockade.model.documents import ResultDocument
@@ -50,18 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    program = read_program(options.file, options.language, options.entry, load_settings())
-    request: dict[str, Any] = program | {
-        "collect": options.collect,
-        "policy": options.policy,
-        "stdin": sys.stdin.buffer if options.file != "-" and sys.stdin else b"",
-        "args": options.args,
-        "env": dict(options.env),
-        "preset": options.preset,
-        "limits": limits_from(options),
-    }
-    unbuffered = options.unbuffered or sys.stdout.isatty()
-    with open_runner(options.url, waiting_jails=0) as box:
+    # One run is over sooner than a template could be warmed for it.
+    with open_runner(options.url, warm=False, waiting_jails=0) as box:
+        from stockade.cli.program import read_program, write_files  # while the supervisor starts
+
+        settings = getattr(box, "settings", None) or load_settings()
+        request: dict[str, Any] = read_program(options.file, options.language, options.entry, settings) | {
+            "collect": options.collect,
+            "policy": options.policy,
+            "stdin": sys.stdin.buffer if options.file != "-" and sys.stdin else b"",
+            "args": options.args,
+            "env": dict(options.env),
+            "preset": options.preset,
+            "limits": limits_from(options),
+        }
+        unbuffered = options.unbuffered or sys.stdout.isatty()
         result = None
         # A server takes larger requests, and sends the output only once, when it does not stream.
         if not options.json and (unbuffered or not options.url):

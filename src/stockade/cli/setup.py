@@ -27,11 +27,13 @@ def add_url_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def open_runner(url: str | None, **flags: Any) -> "Client | Sandbox":
-    """A server if there is a URL, and otherwise this host's jails."""
+    """A server if there is a URL, and otherwise this host's jails. Call it before starting any thread."""
     if url:
         from stockade.library.client import Client
 
         return Client(url)
     from stockade.library.sandbox import Sandbox
 
-    return Sandbox(command_settings(**flags))
+    box = Sandbox(command_settings(**flags))
+    box._supervisor.fork()
+    return box

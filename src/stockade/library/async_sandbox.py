@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from stockade.grading.graders import AsyncGrader
 from stockade.host.tally import Tally
 from stockade.library.async_line import AsyncLine, attach
+from stockade.library.async_session_line import open_session
 from stockade.library.async_stream import AsyncStream
 from stockade.library.fan_out import in_order
 from stockade.library.line import NeverHeard
-from stockade.library.session_line import open_session
 from stockade.model.errors import SupervisorLost
 from stockade.model.language import LanguageInfo
 from stockade.model.program import AsyncProgram

@@ -5,13 +5,11 @@ import itertools
 import threading
 from typing import Any
 
-from stockade.library.async_line import AsyncLine, attach
 from stockade.library.line import Line
 from stockade.model.errors import NotFound, SupervisorLost
 from stockade.model.request import Request
 from stockade.model.result import Status, our_fault
 from stockade.model.session import (
-    AsyncSession,
     CallResult,
     Close,
     Execute,
@@ -50,11 +48,11 @@ class SessionLine:
                 return None
         with self._turn:
             try:
-                _check_open(self._over)
+                check_open(self._over)
                 return wire.unpack_reply(self._exchange(operation), wire.ANSWERS[type(operation)])
             except SupervisorLost as error:
                 self._over = True
-                return _lost(self._info, operation, error)
+                return lost_answer(self._info, operation, error)
             except NotFound:
                 if not isinstance(operation, Close):
                     raise
@@ -76,38 +74,12 @@ class SessionLine:
         return reply[1]
 
 
-async def open_session(supervisor: Handle, request: Request, wait_s: float | None) -> AsyncSession:
-    line = await attach(supervisor.connect(), AsyncLine)
-    try:
-        info = wire.unpack_reply(await line.exchange(wire.OpenSession(request, wait_s)), wire.SESSION)
-    except BaseException as error:
-        line.close()
-        if isinstance(error, SupervisorLost):
-            supervisor.explain_loss()
-        raise
-
-    async def perform(operation: Operation) -> Any:
-        if isinstance(operation, Close) and not line.usable:
-            return None
-        _check_open(not line.usable)
-        try:
-            return wire.unpack_reply(await line.exchange(operation), wire.ANSWERS[type(operation)])
-        except SupervisorLost as error:
-            line.close()
-            return _lost(info, operation, error)
-        finally:
-            if isinstance(operation, Close):
-                line.close()
-
-    return AsyncSession(info, perform)
-
-
-def _check_open(over: bool) -> None:
+def check_open(over: bool) -> None:
     if over:
         raise NotFound("the session has ended")
 
 
-def _lost(info: SessionInfo, operation: Operation, error: SupervisorLost) -> CallResult | None:
+def lost_answer(info: SessionInfo, operation: Operation, error: SupervisorLost) -> CallResult | None:
     if isinstance(operation, Close):
         return None
     if not isinstance(operation, Execute):

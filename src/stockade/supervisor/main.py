@@ -24,6 +24,8 @@ def main(control_fd: int) -> None:
     os.umask(0o022)
     control = socket.socket(fileno=control_fd)
     control.set_inheritable(False)
+    gc.freeze()
+    gc.enable()  # it was off for the imports, which make no garbage
     if packed := control.recv(1 << 17):
         uvloop.run(Supervisor(msgspec.msgpack.decode(packed, type=Settings)).serve(control))
     os._exit(0)

@@ -15,8 +15,12 @@ from stockade.host import remedies
 from stockade.model.errors import HostError, StockadeError
 from stockade.settings import Settings
 from stockade.supervisor.delegation import scope_command
+from stockade.supervisor.fork import Fork
 
-_BOOT = "import sys; sys.path += sys.argv[1:]; import stockade.supervisor.main as supervisor; supervisor.main({})"
+_BOOT = (
+    "import gc, sys; gc.disable(); sys.path += sys.argv[1:]; "
+    "import stockade.supervisor.main as supervisor; supervisor.main({})"
+)
 _LONGEST_EXIT_S = 10
 
 _everyone: "weakref.WeakSet[SupervisorProcess]" = weakref.WeakSet()
@@ -30,7 +34,7 @@ class SupervisorProcess:
     """
 
     _control: socket.socket | None
-    _process: "subprocess.Popen[bytes] | None"
+    _process: "subprocess.Popen[bytes] | Fork | None"
     _stop: "weakref.finalize[Any, SupervisorProcess]"
 
     def __init__(self, settings: Settings, window: int) -> None:
@@ -43,6 +47,10 @@ class SupervisorProcess:
     @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
+
+    def fork(self) -> None:
+        """Start it now. Only for our own commands, while they have one thread and little in memory."""
+        self._start(may_fork=True)
 
     def connect(self) -> socket.socket:
         with self._lock:
@@ -73,28 +81,15 @@ class SupervisorProcess:
             self._closed = True
             self._stop()
 
-    def _start(self) -> socket.socket:
+    def _start(self, may_fork: bool = False) -> socket.socket:
         # With Docker, the daemon makes the cgroups.
         prefix, env = ([], {}) if self._settings.backend == "docker" else scope_command(self._settings.cgroup)
-        # The standard library comes first, so that nothing beside the caller's script can shadow it.
-        packages = [
-            os.path.dirname(os.path.dirname(module.__file__ or "")) for module in (sys.modules["stockade"], msgspec)
-        ]
-        path = dict.fromkeys([*packages, *filter(os.path.isabs, sys.path[1:])])
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.settimeout(None)
         self._sockets.add(self._control)
         with theirs:
             self._control.send(msgspec.msgpack.encode(self._settings))
-            self._process = subprocess.Popen(
-                [*prefix, sys.executable, "-I", "-S", "-c", _BOOT.format(theirs.fileno()), *path],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                cwd="/",
-                env=os.environ | env,
-                start_new_session=True,  # Ctrl-C and Ctrl-Z are for the caller
-            )
+            self._process = Fork(theirs.fileno()) if may_fork and not prefix else _spawn(theirs.fileno(), prefix, env)
         self._stop = weakref.finalize(self, _stop, self._control, self._process)
         return self._control
 
@@ -115,7 +110,22 @@ class SupervisorProcess:
         self._forget()
 
 
-def _stop(control: socket.socket, process: "subprocess.Popen[bytes]") -> None:
+def _spawn(control_fd: int, prefix: list[str], env: dict[str, str]) -> "subprocess.Popen[bytes]":
+    # The standard library comes first, so that nothing beside the caller's script can shadow it.
+    packages = [os.path.dirname(os.path.dirname(each.__file__ or "")) for each in (sys.modules["stockade"], msgspec)]
+    path = dict.fromkeys([*packages, *filter(os.path.isabs, sys.path[1:])])
+    return subprocess.Popen(
+        [*prefix, sys.executable, "-I", "-S", "-c", _BOOT.format(control_fd), *path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        pass_fds=[control_fd],
+        cwd="/",
+        env=os.environ | env,
+        start_new_session=True,  # Ctrl-C and Ctrl-Z are for the caller
+    )
+
+
+def _stop(control: socket.socket, process: "subprocess.Popen[bytes] | Fork") -> None:
     with control:
         control.shutdown(socket.SHUT_RDWR)  # a copy that some fork still holds must not keep it alive
     try:

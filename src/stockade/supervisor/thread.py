@@ -29,6 +29,9 @@ class SupervisorThread:
         self._owner = 0  # the process that has the thread, which a fork does not inherit
         self._stop: weakref.finalize[..., SupervisorThread] | None = None
 
+    def fork(self) -> None:
+        """A thread has its process's imports anyway."""
+
     def connect(self) -> socket.socket:
         with self._lock:
             if self._closed:
