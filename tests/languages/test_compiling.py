@@ -158,3 +158,37 @@ def test_compile_args_reach_the_compilers_that_take_them(box):
     for language, policy in (("python", "default"), ("c", "strict")):
         with pytest.raises(stockade.InvalidRequest, match="no compile_args"):
             box.run(code, language, compile_args=["-DN=3"], policy=policy)
+
+
+GO_EMBEDS = """package main
+import (_ "embed"; "fmt")
+//go:embed in/n.txt
+var n string
+func main() { fmt.Print(n) }"""
+C_INCLUDES = '#include <stdio.h>\nint main(void) { printf("%d",\n#include "in/n.txt"\n); }'
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("go", GO_EMBEDS),
+        ("rust", 'fn main() { print!("{}", include_str!("in/n.txt")); }'),
+        ("c", C_INCLUDES),
+        ("cpp", C_INCLUDES),
+    ],
+    ids=["go", "rust", "c", "cpp"],
+)
+def test_a_source_can_embed_a_data_file_and_is_built_again_when_that_changes(box, language, code):
+    results = box.map([{"code": code, "files": {"in/n.txt": n}} for n in "45"], language=language)
+    assert [result.stdout for result in results] == ["4", "5"], results[0].compile
+
+
+def test_embedding_does_not_let_assembly_past_the_strict_policy(box):
+    files = {"in/n.txt": "", "go.mod": "module a\ngo 1.16", "a.s": "\n"}
+    assert "no_inline_assembly" in box.run(GO_EMBEDS, "go", files=files, policy="strict").reason
+
+
+def test_large_sources_are_told_apart_by_their_last_byte(box):
+    start = fresh_c("return N;").replace("int main", f"//{'x' * MIB}\nextern int N;\nint main")
+    results = [box.run(f"{start} int N = {n};", "c") for n in (3, 4, 4)]
+    assert [(result.exit_code, result.compile.cached) for result in results] == [(3, False), (4, False), (4, True)]

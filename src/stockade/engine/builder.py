@@ -1,7 +1,9 @@
 """What comes before a run: the strict policy's check and the compiler, each in a jail of its own."""
 
+import asyncio
 import hashlib
 import math
+import re
 
 import msgspec
 from msgspec.structs import replace
@@ -9,17 +11,19 @@ from msgspec.structs import replace
 from stockade.backends.protocol import Forked, StartedAhead
 from stockade.engine.build_cache import BUILD_FOLDER, Build, BuildCache
 from stockade.engine.classify import breach_reason, classify, classify_compiler
-from stockade.engine.planner import Payload, as_argument
+from stockade.engine.payload import Payload, as_argument
 from stockade.engine.prepared import ensure_prepared
 from stockade.engine.recipe import Recipe
 from stockade.engine.step import Facts, RunStep, Step
+from stockade.languages.manifest import Manifest
 from stockade.languages.placeholders import fill_argv, splice
-from stockade.model.limits import MIB
+from stockade.model.limits import KIB, MIB
 from stockade.model.result import Compilation, SecurityEvent, Status
 
 NOTHING_TO_BUILD = Build()
 
 MOST_PROGRAM_BYTES = 64 * MIB
+_MOST_READ_IN_LOOP_BYTES = 256 * KIB  # every other run waits while the loop hashes
 _WORDS = f"{BUILD_FOLDER}/argv"  # its lines stand for {built} in the manifest's run command
 _BREACH = 77  # the exit code of a check that has printed `rule: detail`
 
@@ -29,29 +33,20 @@ class Builder:
         self._cache = cache
 
     async def build(self, recipe: Recipe, tenant: str, payload: Payload, run: RunStep) -> Build:
-        manifest = recipe.manifest
-        if manifest.compile and not recipe.build_argv:  # only the runtime itself is built
+        sources = _sources(recipe.manifest, payload)
+        if _needs_prepared(recipe.manifest, sources):
             await ensure_prepared(recipe, self._cache, run)
-            if not (recipe.strict and manifest.strict.check):
-                return NOTHING_TO_BUILD
-        also_read = tuple(manifest.compile.also_reads) if manifest.compile else ()
-        # Data files stay away from the compiler, so that a program is compiled once for all its inputs.
-        sources = {
-            path: text
-            for path, text in sorted(payload.files.items())
-            if path == payload.entry or manifest.is_source(path) or path.lower().endswith(also_read)
-        }
-        # The limits too, because a compiler that is short of disk, files or processes only reports an error.
-        how = recipe.installation.identity, recipe.strict, recipe.build_argv, recipe.build.limits
-        inputs = [tenant, how, payload.entry, sources]
-        key = hashlib.sha256(msgspec.msgpack.encode(inputs)).hexdigest()
+        if not (recipe.build_argv or (recipe.strict and recipe.manifest.strict.check)):
+            return NOTHING_TO_BUILD
+        is_large = sum(map(len, sources.files.values())) > _MOST_READ_IN_LOOP_BYTES
+        key = await asyncio.to_thread(_key, recipe, tenant, sources) if is_large else _key(recipe, tenant, sources)
         if build := self._cache.recall(key):
             return build
         async with self._cache.making(key):
             if build := self._cache.recall(key) or (await self._cache.load(key) if recipe.build_argv else None):
                 self._cache.remember(key, build)
                 return build
-            build, repeatable = await _make(recipe, Payload(payload.entry, sources), self._cache, run)
+            build, repeatable = await _make(recipe, sources, run)
             if repeatable:
                 kept = replace(build, report=build.report and replace(build.report, cached=True))
                 self._cache.remember(key, kept)
@@ -60,16 +55,40 @@ class Builder:
             return build
 
 
-async def _make(recipe: Recipe, sources: Payload, cache: BuildCache, run: RunStep) -> tuple[Build, bool]:
+def _sources(manifest: Manifest, payload: Payload) -> Payload:
+    """Data files stay away from the compiler unless a source embeds one, so that one build serves all inputs."""
+    compiling = manifest.compile
+    also_read = tuple(compiling.also_reads) if compiling else ()
+    files = {
+        path: text
+        for path, text in payload.files.items()
+        if path == payload.entry or manifest.is_source(path) or path.lower().endswith(also_read)
+    }
+    sign = compiling.embeds if compiling and len(files) < len(payload.files) else None
+    if sign and any(re.search(sign.encode(), text) for text in files.values()):
+        files = payload.files
+    return Payload(payload.entry, dict(sorted(files.items())))
+
+
+def _needs_prepared(manifest: Manifest, sources: Payload) -> bool:
+    if not (manifest.compile and manifest.compile.prepare):
+        return False
+    return any(manifest.compile.prepare_if.encode() in text for text in sources.files.values())
+
+
+def _key(recipe: Recipe, tenant: str, sources: Payload) -> str:
+    """Of the limits too, because a compiler that is short of disk, files or processes only reports an error."""
+    how = recipe.installation.identity, recipe.strict, recipe.build_argv, recipe.build.limits
+    sizes = {path: len(text) for path, text in sources.files.items()}
+    digest = hashlib.sha256(msgspec.msgpack.encode([tenant, how, sources.entry, sizes]))
+    for text in sources.files.values():
+        digest.update(text)
+    return digest.hexdigest()
+
+
+async def _make(recipe: Recipe, sources: Payload, run: RunStep) -> tuple[Build, bool]:
     """The build, and whether the same input would always give it: one that met a limit might not."""
     manifest, limits = recipe.manifest, recipe.build.limits
-    compiling = manifest.compile
-    if (
-        compiling
-        and compiling.prepare
-        and any(compiling.prepare_if.encode() in text for text in sources.files.values())
-    ):
-        await ensure_prepared(recipe, cache, run)
     if recipe.strict and manifest.strict.check:
         facts = await run(_step(recipe, sources, fill_argv(manifest.strict.check, recipe.build.words), False))
         if facts.ending.exit_code == _BREACH:

@@ -15,7 +15,8 @@ from stockade.engine.build_cache import Build, BuildCache
 from stockade.engine.builder import NOTHING_TO_BUILD, Builder
 from stockade.engine.live import Live
 from stockade.engine.outcome import outcome_of
-from stockade.engine.planner import Payload, Planner, payload_of
+from stockade.engine.payload import Payload, payload_of
+from stockade.engine.planner import Planner
 from stockade.engine.recipe import Recipe
 from stockade.engine.sessions import Sessions
 from stockade.engine.step import Facts, Step

@@ -5,11 +5,29 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from stockade.languages.manifest import Manifest
 from stockade.model.errors import InvalidRequest
-from stockade.model.limits import AppliedLimits, Limits
+from stockade.model.limits import AppliedLimits, Limits, Preset
+from stockade.settings import LimitSettings
 
 
-def resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host_cores: float) -> AppliedLimits:
+def of_run(
+    manifest: Manifest, preset: Preset, asked: Limits, configured: LimitSettings, host_cores: float
+) -> AppliedLimits:
+    limits = _resolve(asked, getattr(configured, preset), manifest.floors, configured.ceiling, host_cores)
+    if manifest.counts_fuel:
+        return limits
+    if asked.fuel:  # a limit that was asked for is never quietly dropped
+        raise InvalidRequest(f"fuel counts WebAssembly instructions, and {manifest.name} runs natively on this backend")
+    return replace(limits, fuel=None)
+
+
+def of_compiler(configured: LimitSettings, host_cores: float) -> AppliedLimits:
+    """They are the operator's own, so the ceilings on requests do not bind them."""
+    return _resolve(Limits(), configured.compile, Limits(), configured.compile, host_cores)
+
+
+def _resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host_cores: float) -> AppliedLimits:
     """What the caller asks for is kept or refused. What we fill in is raised to the floor and capped."""
     ceilings = asdict(ceiling) | {"cpu_cores": min(ceiling.cpu_cores or host_cores, host_cores)}
     values: dict[str, Any] = {}
@@ -27,13 +45,6 @@ def resolve(asked: Limits, preset: Limits, floors: Limits, ceiling: Limits, host
     values.setdefault("cpu_time_ms", min(derived_cpu_ms, ceilings["cpu_time_ms"]))
     values.setdefault("fuel", ceiling.fuel)
     return AppliedLimits(**values)
-
-
-def without_fuel(limits: AppliedLimits, asked: Limits, language: str) -> AppliedLimits:
-    """For a language that does not run on WebAssembly. A limit that was asked for is never quietly dropped."""
-    if asked.fuel:
-        raise InvalidRequest(f"fuel counts WebAssembly instructions, and {language} runs natively on this backend")
-    return replace(limits, fuel=None)
 
 
 def meets(limits: AppliedLimits, needs: Limits) -> bool:

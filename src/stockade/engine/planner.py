@@ -2,39 +2,31 @@
 
 import functools
 import os
-import re
 import time
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from stockade.backends.protocol import Forked, Image, JailSpec
 from stockade.engine import limits as limit_rules
-from stockade.engine.build_cache import BUILD_FOLDER, Build
+from stockade.engine.build_cache import Build
 from stockade.engine.live import Live
+from stockade.engine.payload import Payload, as_argument
 from stockade.engine.recipe import Recipe, make_recipe
 from stockade.engine.step import Step
 from stockade.languages.catalog import Catalog
 from stockade.languages.finder import version_order
+from stockade.languages.imports import heavy_imports
 from stockade.languages.manifest import Manifest
 from stockade.languages.placeholders import splice
-from stockade.languages.source import source_text
 from stockade.languages.toolchain import Installation, locate
 from stockade.model.errors import InvalidRequest, InvalidSettings
-from stockade.model.limits import KIB, MIB, Limits, Preset
+from stockade.model.limits import MIB, Limits, Preset
 from stockade.model.request import Request, as_bytes
 from stockade.settings import Settings
 
 _NO_LIMITS = Limits()
 _RECHECK_S = 1.0
-_MOST_SCANNED_BYTES = 128 * KIB  # every other run waits while the scan goes on
-_IMPORT = re.compile(rb"(?m)^(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]{1,200}))")
-
-
-class Payload(NamedTuple):
-    entry: str
-    files: dict[str, bytes]
 
 
 class Planner:
@@ -67,17 +59,33 @@ class Planner:
         self, recipe: Recipe, request: Request, payload: Payload, build: Build, live: Live | None
     ) -> Iterator[Step]:
         """The ways to run the program, the quickest first. The last is cold, and always works."""
-        stage, script, args = recipe.run, as_argument(payload.entry), request.args or []
+        manifest, script, args = recipe.manifest, as_argument(payload.entry), request.args or []
         variables = [f"{name}={value}" for name, value in (request.env or {}).items()]
         argv = [*splice(recipe.run_argv, source=[script], built=build.words, env=variables), *args]
-        warm_argv = [script, *args]
-        if recipe.manifest.wasm:
-            # The variables are the guest's. The process around it is ours, and must not see an LD_PRELOAD.
-            request, warm_argv = replace(request, env=None), argv[1:]
-        for spec in self._warm_specs(recipe, request, payload, repeatable=not live):
-            if spec not in self.unsuitable:
-                yield _step(spec, warm_argv, {}, recipe, request, payload, build, live)
-        yield _step(stage.cold, argv, _env(recipe, request.env or {}), recipe, request, payload, build, live)
+        # A driver hands the variables to its program, and must not itself see an LD_PRELOAD.
+        env, warm_argv = ({}, argv[1:]) if manifest.run_is_driver else (request.env or {}, [script, *args])
+        unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
+
+        def step(spec: JailSpec, argv: list[str], env: dict[str, str]) -> Step:
+            return Step(
+                spec=_fitted(spec, build, unbuffering),
+                limits=recipe.run.limits,
+                argv=argv,
+                env=env,
+                files=payload.files,
+                programs=build.files,
+                stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
+                live=live,
+                flush_signal=manifest.flush_signal,
+                collect=[*manifest.figures, *(request.collect or ())],
+                reports=manifest.run_is_driver,
+            )
+
+        if not env:  # a runtime reads its environment as it starts, and a warm one has started
+            for spec in _warm_specs(recipe, payload, repeatable=not live):
+                if (warm := step(spec, warm_argv, {})).spec not in self.unsuitable:
+                    yield warm
+        yield step(recipe.run.cold, argv, unbuffering | _env(recipe, env))
 
     def with_data(self, spec: JailSpec) -> JailSpec:
         """With the operator's data folders, read-only below /data."""
@@ -88,31 +96,8 @@ class Planner:
             shown[f"/data/{name}"] = os.path.realpath(folder)
         return replace(spec, toolchain=replace(spec.toolchain, paths=tuple(shown.items())))
 
-    def _warm_specs(self, recipe: Recipe, request: Request, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
-        spec, warm = recipe.run.warm, recipe.manifest.warm
-        # A runtime reads its environment and some files as it starts, and a warm one has started.
-        if not (spec and warm) or request.env or any(path in payload.files for path in warm.not_with_files):
-            return
-        if isinstance(spec.warm, Forked):
-            # With more cores a numeric library starts threads as it loads, and a template cannot have any.
-            may_be_heavy = repeatable and recipe.installation.has_packages and spec.cpu_cores <= 1
-            if may_be_heavy and (heavy := _heavy(recipe.manifest, payload.files)):
-                yield replace(spec, warm=replace(spec.warm, heavy=heavy), costly=True)
-            yield spec
-        elif payload.entry == recipe.manifest.source:
-            yield spec
-
     def _recipe(self, name: str, preset: Preset, asked: Limits, strict: bool, version: str) -> Recipe:
         manifest, configured = self.catalog.manifests[name], self._settings.limits
-        limits = limit_rules.resolve(
-            asked, getattr(configured, preset), manifest.floors, configured.ceiling, self._host_cores
-        )
-        if not manifest.wasm:
-            limits = limit_rules.without_fuel(limits, asked, name)
-        # The compiler's limits are the operator's own, so the ceilings on requests do not bind them.
-        build_limits = limit_rules.resolve(
-            _NO_LIMITS, configured.compile, _NO_LIMITS, configured.compile, self._host_cores
-        )
         flags = manifest.strict.flags
         for since in sorted(manifest.strict.flags_since, key=version_order):
             if version_order(version) >= version_order(since):
@@ -121,8 +106,8 @@ class Planner:
         recipe = make_recipe(
             manifest,
             installation,
-            limits,
-            build_limits,
+            limit_rules.of_run(manifest, preset, asked, configured, self._host_cores),
+            limit_rules.of_compiler(configured, self._host_cores),
             flags if strict else None,
             self._settings.warm and installation.can_warm,
         )
@@ -142,68 +127,30 @@ def _with_compile_args(recipe: Recipe, args: list[str]) -> Recipe:
     return recipe._replace(build_argv=[*recipe.build_argv, *args])
 
 
-def _step(
-    spec: JailSpec,
-    argv: list[str],
-    env: dict[str, str],
-    recipe: Recipe,
-    request: Request,
-    payload: Payload,
-    build: Build,
-    live: Live | None,
-) -> Step:
+def _warm_specs(recipe: Recipe, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
+    spec, warm = recipe.run.warm, recipe.manifest.warm
+    if not (spec and warm) or any(path in payload.files for path in warm.not_with_files):
+        return
+    if isinstance(spec.warm, Forked):
+        # With more cores a numeric library starts threads as it loads, and a template cannot have any.
+        may_be_heavy = repeatable and recipe.installation.has_packages and spec.cpu_cores <= 1
+        if may_be_heavy and (heavy := heavy_imports(recipe.manifest, payload.files)):
+            yield replace(spec, warm=replace(spec.warm, heavy=heavy), costly=True)
+        yield spec
+    elif payload.entry == recipe.manifest.source:
+        yield spec
+
+
+def _fitted(spec: JailSpec, build: Build, warm_env: dict[str, str]) -> JailSpec:
     if build.files:
         # What the compiler made does not come out of the program's disk. Rounded, so that jails can wait for it.
         spec = replace(spec, disk_bytes=spec.disk_bytes + (sum(map(len, build.files.values())) // MIB + 2) * MIB)
-    if live and live.unbuffered and (more := recipe.manifest.unbuffered_env):
-        if spec.warm:
-            spec = replace(spec, warm=replace(spec.warm, env=(*spec.warm.env, *more.items())))
-        else:
-            env = more | env
-    return Step(
-        spec=spec,
-        limits=recipe.run.limits,
-        argv=argv,
-        env=env,
-        files=payload.files,
-        programs=build.files,
-        stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
-        live=live,
-        flush_signal=recipe.manifest.flush_signal,
-        collect=[*recipe.manifest.figures, *(request.collect or ())],
-        reports=bool(recipe.manifest.wasm),
-    )
+    if warm_env and spec.warm:
+        spec = replace(spec, warm=replace(spec.warm, env=(*spec.warm.env, *warm_env.items())))
+    return spec
 
 
 def _env(recipe: Recipe, asked: dict[str, str]) -> dict[str, str]:
     ours = recipe.run.env
     both = (name for name in recipe.manifest.search_paths if name in asked and name in ours)
     return ours | asked | {name: f"{asked[name]}:{ours[name]}" for name in both}
-
-
-def payload_of(request: Request, manifest: Manifest) -> Payload:
-    entry, given = request.entry or manifest.source, request.files or {}
-    if entry in given:
-        raise InvalidRequest(f"files may not have {entry!r}, because the code is saved under that name; see entry")
-    files = {entry: source_text(as_bytes(request.code), manifest)}
-    for path, content in given.items():
-        is_source = manifest.unix_text and manifest.is_source(path)
-        files[path] = source_text(as_bytes(content), manifest) if is_source else as_bytes(content)
-    if manifest.compile and any(path.partition("/")[0] == BUILD_FOLDER for path in files):
-        raise InvalidRequest(f"no file may be in {BUILD_FOLDER}, because the compiler's output goes there")
-    return Payload(entry, files)
-
-
-def as_argument(path: str) -> str:
-    """So that no tool takes a file's name for an option."""
-    return path if path[0].isalnum() or path[0] == "/" else f"./{path}"
-
-
-def _heavy(manifest: Manifest, files: Mapping[str, bytes]) -> tuple[str, ...]:
-    """The heavy modules that the program imports at its top level. Missing one only costs time."""
-    sources = [text for path, text in files.items() if manifest.is_source(path)]
-    found = [match for text in sources for match in _IMPORT.findall(text, 0, _MOST_SCANNED_BYTES // len(sources))]
-    names = {name.decode() for match in found for name in re.findall(rb"\w+", b" ".join(match))}
-    return tuple(
-        module for module in (manifest.warm.heavy if manifest.warm else ()) if module.partition(".")[0] in names
-    )

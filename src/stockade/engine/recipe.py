@@ -72,7 +72,7 @@ def make_recipe(
         manifest.strict.env if strict else {},
         on_exec=manifest.strict.on_exec if strict else "allow",
     )
-    if manifest.wasm:
+    if manifest.run_is_driver:
         run = run._replace(cold=replace(run.cold, channel=True))
     if manifest.warm and meets(limits, manifest.warm.needs):
         run = warmed(run, manifest.warm.fork, manifest.warm.ahead)

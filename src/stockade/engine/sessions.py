@@ -10,7 +10,8 @@ from stockade.backends.protocol import Backend, JailFailed, SessionJail
 from stockade.engine.admission import Admission, Slot
 from stockade.engine.builder import NOTHING_TO_BUILD
 from stockade.engine.ledger import Load
-from stockade.engine.planner import Payload, Planner
+from stockade.engine.payload import Payload
+from stockade.engine.planner import Planner
 from stockade.engine.session_state import SessionState
 from stockade.languages.manifest import Manifest
 from stockade.languages.source import source_text

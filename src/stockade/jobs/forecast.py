@@ -40,9 +40,6 @@ class Forecast:
             return "unknown"
 
     def _work_out(self, language: str, preset: Preset, asked: Limits) -> Expected:
-        configured, manifest = self._settings.limits, self.catalog.find(language)
-        defaults = getattr(configured, preset)
-        limits = limit_rules.resolve(asked, defaults, manifest.floors, configured.ceiling, _MOST_CORES)
-        if not manifest.wasm:
-            limits = limit_rules.without_fuel(limits, asked, manifest.name)
-        return Expected(manifest.name, limits, bool(manifest.wasm))
+        manifest = self.catalog.find(language)
+        limits = limit_rules.of_run(manifest, preset, asked, self._settings.limits, _MOST_CORES)
+        return Expected(manifest.name, limits, manifest.counts_fuel)

@@ -1,5 +1,6 @@
 """The form of a language's TOML file. docs/languages.md explains each key."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -35,8 +36,15 @@ class Compile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ahead: list[str] = []
     env: dict[str, str] = {}
     also_reads: list[str] = []
+    embeds: str | None = None
     prepare: list[Argv] = []
     prepare_if: str = ""
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile((self.embeds or "").encode())
+        except re.error as error:
+            raise ValueError(f"embeds is not a regular expression: {error}") from None
 
 
 class Strict(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -75,6 +83,7 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     source: str
     unix_text: bool = False
     run: Argv
+    run_is_driver: bool = False
     version: Argv
     env: dict[str, str] = {}
     search_paths: list[str] = []
@@ -97,6 +106,14 @@ class Manifest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     packages: Packages | None = None
     wasm: Wasm | None = None
     self_test: SelfTest
+
+    def __post_init__(self) -> None:
+        if self.wasm and not self.run_is_driver:
+            raise ValueError("a language with a [wasm] table needs run_is_driver = true")
+
+    @property
+    def counts_fuel(self) -> bool:
+        return "{fuel}" in self.run
 
     def is_source(self, path: str) -> bool:
         return path.lower().endswith(tuple(extension.lower() for extension in self.extensions))

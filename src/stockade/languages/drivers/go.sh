@@ -21,7 +21,12 @@ if [ "$action" = build ]; then
     exec "$go" build -buildmode=exe -ldflags="-s -w" -o /workspace/.build/main "$@"
 fi
 
-imports=$("$go" list -e -deps -f '{{if not .Standard}}{{join .Imports "\n"}}{{end}}' "$@")
+imports=$("$go" list -e -deps -f '{{if not .Standard}}{{join .Imports "\n"}}{{if or .SFiles .SysoFiles}}
+assembly?{{end}}{{end}}' "$@")
+if echo "$imports" | grep -qxF 'assembly?'; then
+    echo "no_inline_assembly: a package has assembly or object files"
+    exit 77
+fi
 if denied=$(echo "$imports" | grep -m 1 -xE 'C|unsafe|syscall|plugin|os/(exec|signal|user)|runtime/(cgo|debug)|net|net/(http|rpc|smtp).*'); then
     echo "go_packages: the package $denied is not allowed"
     exit 77
