@@ -4,12 +4,15 @@ import asyncio
 import os
 import socket
 
+import psutil
 import pytest
 
-from stockade.backends.native import template
+from stockade.backends.native import seccomp, template
 from stockade.backends.native.backend import NativeBackend
 from stockade.backends.protocol import JailSpec, Toolchain
 from stockade.cli.setup import command_settings
+from tests import footprint
+from tests.waiting import wait_until
 
 
 def _spec(**fields):
@@ -49,6 +52,28 @@ def test_streams_are_live_and_the_channel_goes_both_ways(scenario):
             channel.send(b"side\n")
             assert await loop.sock_recv(channel, 99) == b"inside\n"
         assert (await jail.ended).exit_code == 5
+        jail.close()
+
+    scenario(play)
+
+
+def test_a_notice_that_the_keepers_death_withdraws_is_our_failure_and_no_violation(scenario, monkeypatch):
+    receive = seccomp.receive
+
+    async def play(backend):
+        before = set(psutil.Process().children())
+        jail = await backend.jail(_spec())
+        (keeper,) = set(footprint.keepers(psutil.Process())) - before
+
+        def receive_too_late(listener):
+            keeper.kill()
+            wait_until(lambda: template.is_readable(jail._program))
+            return receive(listener)
+
+        monkeypatch.setattr(seccomp, "receive", receive_too_late)
+        _start(jail, "unshare --mount true")
+        ending = await jail.ended
+        assert (ending.failure, ending.security_events) == ("the jail's keeper was killed", [])
         jail.close()
 
     scenario(play)

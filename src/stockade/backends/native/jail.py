@@ -291,7 +291,7 @@ class NativeJail:
             return
         for output in self._outputs:
             output.drain()
-        failure = None
+        failure, usage = None, self._cgroup.usage()
         if exit_code == _SET_UP_FAILED:
             # Only our own code ever holds the other end: it is closed before the program's first instruction.
             self._control.setblocking(False)
@@ -299,13 +299,12 @@ class NativeJail:
                 failure = self._receive()[0].decode(errors="replace") or None
         elif signal_number == signal.SIGKILL and self.template.keeper_died:
             failure = "the jail's keeper was killed"
+        if failure or usage.out_of_memory or usage.starved_of_memory:
+            # A kill that is not ours withdraws any notice, and the harmless one of an exit too.
+            self._events = [event for event in self._events if event != seccomp.VANISHED]
         self.ended.set_result(
             Ending(
-                exit_code=exit_code,
-                signal=signal_number,
-                usage=self._cgroup.usage(),
-                security_events=self._events,
-                failure=failure,
+                exit_code=exit_code, signal=signal_number, usage=usage, security_events=self._events, failure=failure
             )
         )
 
