@@ -80,7 +80,7 @@ class LimitSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What one tenant of the service may use. Whatever is left out has no bound."""
+    """What one tenant of the service may use. docs/service.md has the defaults."""
 
     runs_per_minute: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
     burst: Annotated[int, Meta(ge=1)] | None = None
@@ -88,6 +88,7 @@ class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     cpu_seconds_per_day: Annotated[float, Meta(gt=0, le=1e12)] | None = None
     queued_jobs: Annotated[int, Meta(ge=0)] | None = None
     sessions: Annotated[int, Meta(ge=0)] | None = None
+    session_memory_bytes: Annotated[int, Meta(ge=1)] | None = None
     ceiling: Limits | None = None
     policy: Literal["default", "strict"] | None = None
 

@@ -135,6 +135,23 @@ def test_another_tenant_s_job_is_not_found(tmp_path):
         assert server.http.delete(path, headers=ann).json()["state"] == "cancelled"
 
 
+def test_revoking_a_key_fails_its_queued_jobs_and_no_others(tmp_path):
+    site, slow = Deployment(tmp_path, "slots = 1"), Sleeper()
+    leaked, kept = site.key("ann"), bearer(site.key("ann"))
+    with site.serve() as server:
+        submit(server, program(slow.code, limits={"wall_time_ms": 120_000}), headers=kept)
+        slow.wait_for_start()
+        ids = [submit(server, program(), headers=headers) for headers in (bearer(leaked), kept)]
+        site.command("keys", "revoke", leaked)
+        wait_until(lambda: server.http.get(f"{JOBS}/{ids[0]}", headers=bearer(leaked)).status_code == 401)
+        slow.wake()
+        ended = [server.http.get(f"{JOBS}/{job_id}?wait=60", headers=kept).json() for job_id in ids]
+    assert [(each["state"], each["error"]) for each in ended] == [
+        ("failed", "the key has been revoked"),
+        ("done", None),
+    ]
+
+
 def test_a_flood_of_jobs_does_not_hold_up_another_tenant(tmp_path):
     with Deployment(tmp_path, "slots = 2").serve() as server:
         flood = [submit(server, sleeper(0.5, tenant_id="flood")) for _ in range(60)]

@@ -60,7 +60,8 @@ def test_a_dead_worker_s_job_runs_again_and_one_result_stands(site, redis):
         with site.worker():
             result = job(server, job_id, wait=60)["result"]
             wait_until(lambda: not taken(redis))
-    assert [(row["id"], row["status"]) for row in site.audit()] == [(result["id"], "SUCCESS")]
+    lost, made = site.audit()
+    assert (lost["status"], made["status"], made["id"]) == ("LOST", "SUCCESS", result["id"])
 
 
 def test_jobs_outlive_a_redis_that_forgets_them(site, redis):

@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.apart import Sleeper
 from tests.deployment import Deployment, metric, program
 from tests.waiting import wait_until
 
@@ -99,6 +100,20 @@ def test_a_run_that_we_lose_is_on_record(tmp_path):
     assert [(row["id"], row["status"], row["language"]) for row in site.audit()] == [
         (lost["id"], "INTERNAL_ERROR", "python")
     ]
+
+
+def test_a_run_whose_server_dies_is_on_record(tmp_path):
+    site, doomed, label = Deployment(tmp_path), Sleeper(), "\U0001f600" * 256
+    with site.serve() as server, ThreadPoolExecutor() as threads:
+        threads.submit(server.execute, doomed.code, tenant_id=label, task_id=label, limits={"wall_time_ms": 90_000})
+        doomed.wait_for_start()
+        answered = server.execute("pass")["id"]
+        assert [row["id"] for row in wait_until(site.audit)] == [answered]
+        server.process.kill()
+    _, lost = site.audit()
+    assert (lost["status"], lost["tenant_id"], lost["task_id"]) == ("LOST", label, label)
+    assert lost["code_sha256"] == hashlib.sha256(doomed.code.encode()).hexdigest()
+    assert "intact. Rows: 2" in site.command("audit", "verify")
 
 
 def test_the_log_is_json_with_the_run_s_id_and_not_its_code(server):

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -10,12 +11,13 @@ from tests.waiting import wait_until
 
 SESSIONS = "/api/v1/sessions"
 CONFIG = "[tenants.bob]\nsessions = 1\nceiling = { wall_time_ms = 20_000, memory_bytes = 100_000_000 }"
+CONFIG += "\n[tenants.cy]\nsession_memory_bytes = 157_286_400"
 
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
     site = Deployment(tmp_path_factory.mktemp("keyed"), CONFIG)
-    keys = {tenant: site.key(tenant) for tenant in ("ann", "bob")}
+    keys = {tenant: site.key(tenant) for tenant in ("ann", "bob", "cy")}
     with site.serve() as server:
         yield server, keys, site
 
@@ -77,6 +79,24 @@ def test_quotas_and_ceilings_hold(keyed):
             with pytest.raises(stockade.OverQuota, match="1 sessions"):
                 client.session()
         client.session().close()
+
+
+def test_a_tenant_s_sessions_cannot_hold_more_memory_than_its_quota(keyed):
+    server, keys, _ = keyed
+    limits, grow = stockade.Limits(memory_bytes=100 << 20), "kept = b'x' * (70 << 20)"
+    with stockade.Client(server.url, keys["cy"], patience_s=0) as client, ThreadPoolExecutor() as threads:
+        sessions = [client.session(limits=limits) for _ in range(3)]
+        calls = [threads.submit(session.execute, grow) for session in sessions]
+        errors = [call.exception() for call in calls]
+        assert sorted(type(error).__name__ for error in errors) == ["NoneType", "OverQuota", "OverQuota"]
+        large, small = sessions[errors.index(None)], sessions[errors.index(None) - 1]
+        small.upload("a", bytes(30 << 20))
+        with pytest.raises(stockade.OverQuota, match="session_memory_bytes"):
+            small.upload("b", bytes(60 << 20))
+        with stockade.Client(server.url, keys["ann"]) as other, other.session() as unaffected:
+            assert unaffected.execute("1").ok
+        large.close()
+        assert small.execute("1").ok
 
 
 def test_each_call_is_audited_even_if_its_caller_leaves(keyed):

@@ -18,6 +18,7 @@ from stockade.engine.outcome import outcome_of
 from stockade.engine.payload import Payload, payload_of
 from stockade.engine.planner import Planner
 from stockade.engine.recipe import Recipe
+from stockade.engine.session_memory import SessionMemory
 from stockade.engine.sessions import Sessions
 from stockade.engine.step import Facts, Step
 from stockade.engine.turn import Turn
@@ -48,7 +49,8 @@ class Engine:
         self._backend = open_backend()
         self._admission = Admission(capacity, runtime_dir)
         self.tally = self._admission.tally
-        self.sessions = Sessions(self._planner, self._backend, self._admission, capacity.memory_bytes, settings.backend)
+        memory = SessionMemory(settings, self._admission, capacity.memory_bytes)
+        self.sessions = Sessions(self._planner, self._backend, self._admission, memory, settings.backend)
         self._versions: dict[str, str] = {}
         self._warm = False
 

@@ -1,6 +1,8 @@
 """Opens sessions, and admits their calls. Between calls a session holds no slot, and only the memory that it uses."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,11 +14,12 @@ from stockade.engine.builder import NOTHING_TO_BUILD
 from stockade.engine.ledger import Load
 from stockade.engine.payload import Payload
 from stockade.engine.planner import Planner
+from stockade.engine.session_memory import SessionMemory
 from stockade.engine.session_state import SessionState
 from stockade.languages.manifest import Manifest
 from stockade.languages.source import source_text
 from stockade.languages.toolchain import OURS
-from stockade.model.errors import Busy, InvalidRequest, NotFound, Unavailable
+from stockade.model.errors import InvalidRequest, NotFound, Unavailable
 from stockade.model.limits import MIB, AppliedLimits, Limits
 from stockade.model.request import Request, as_bytes
 from stockade.model.result import Status, new_id
@@ -35,15 +38,16 @@ _START_MS = 30_000
 
 
 class Sessions:
-    def __init__(self, planner: Planner, backend: Backend, admission: Admission, memory_bytes: int, name: str) -> None:
+    def __init__(
+        self, planner: Planner, backend: Backend, admission: Admission, memory: SessionMemory, name: str
+    ) -> None:
         """`name` is the backend's."""
         self.planner = planner
-        self.admission = admission
+        self.memory = memory
         self.backend_name = name
-        self.resting_bytes = 0
         self.all: set[OpenSession] = set()
         self._backend = backend
-        self._memory_bytes = memory_bytes
+        self._admission = admission
 
     async def open(self, request: Request, wait_s: float | None) -> "OpenSession":
         planner, manifest = self.planner, self.planner.catalog.find(request.language)
@@ -58,7 +62,7 @@ class Sessions:
         step = next(planner.steps(recipe, request, Payload(f"{OURS}/{manifest.session}", {}), NOTHING_TO_BUILD, None))
         spec = replace(planner.with_data(step.spec), channel=True, freezable=True, soft_network=True)
         files = {path: as_bytes(content) for path, content in (request.files or {}).items()}
-        with await self.admit(request.tenant, step.limits, 0, wait_s) as slot:
+        async with self.admit(request.tenant, step.limits, 0, wait_s) as slot:
             try:
                 jail = await self._backend.jail(spec)
             except (JailFailed, OSError) as error:
@@ -82,13 +86,14 @@ class Sessions:
         for session in list(self.all):
             session.close()
 
-    async def admit(self, tenant: str, limits: AppliedLimits, own_bytes: int, wait_s: float | None) -> Slot:
-        """Waiting would not free the memory of resting sessions, so for lack of that a call is turned away."""
-        others_bytes = self.resting_bytes - own_bytes
-        if others_bytes and others_bytes + limits.memory_bytes > self._memory_bytes:
-            raise Busy(f"other sessions hold {others_bytes} bytes, which leaves too little memory. Close one")
-        load = Load(1, round(limits.cpu_cores * 1000), max(0, limits.memory_bytes - own_bytes))
-        return await self.admission.admit(tenant, load, wait_s)
+    @contextlib.asynccontextmanager
+    async def admit(
+        self, tenant: str, limits: AppliedLimits, own_bytes: int, wait_s: float | None
+    ) -> AsyncIterator[Slot]:
+        async with self.memory.promise(tenant, own_bytes, limits.memory_bytes, wait_s) as more_bytes:
+            load = Load(1, round(limits.cpu_cores * 1000), more_bytes)
+            with await self._admission.admit(tenant, load, wait_s) as slot:
+                yield slot
 
 
 class OpenSession:
@@ -123,7 +128,7 @@ class OpenSession:
                 if isinstance(operation, Execute):
                     return await self._execute(operation)
                 if isinstance(operation, Upload):
-                    return self._state.upload(operation.path, as_bytes(operation.content))
+                    return self._upload(operation.path, as_bytes(operation.content))
                 if isinstance(operation, Download):
                     return await self._state.download(operation.path)
                 return await self._state.listing()
@@ -143,7 +148,7 @@ class OpenSession:
         if b"\0" in code:
             raise InvalidRequest("the code has a NUL in it")
         self._interrupted = False
-        with await sessions.admit(info.tenant_id, limits, self._resting_bytes, call.wait_s) as slot:
+        async with sessions.admit(info.tenant_id, limits, self._resting_bytes, call.wait_s) as slot:
             self._check_open()
             outcome = await self._state.call(code, limits, slot, self._interrupted)
             self._rest()  # before the slot goes, or its memory would be promised to another
@@ -151,6 +156,10 @@ class OpenSession:
         return CallResult(
             tenant_id=info.tenant_id, task_id=task_id, language=info.language, backend=sessions.backend_name, **outcome
         )
+
+    def _upload(self, path: str, content: bytes) -> None:
+        self._sessions.memory.check_room(self.info.tenant_id, self._resting_bytes, self._resting_bytes + len(content))
+        self._state.upload(path, content)
 
     def _limits(self, asked: Limits | None) -> AppliedLimits:
         if not asked:
@@ -174,8 +183,7 @@ class OpenSession:
         old, new = self._resting_bytes, -(-self._state.memory_bytes // MIB) * MIB
         if new != old:
             self._resting_bytes = new
-            self._sessions.resting_bytes += new - old
-            self._sessions.admission.set_aside(new - old)
+            self._sessions.memory.rest(self.info.tenant_id, new - old)
 
 
 def _check_start(outcome: dict[str, Any]) -> None:

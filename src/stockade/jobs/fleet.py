@@ -24,6 +24,7 @@ from stockade.model.result import Result, internal_error, new_id
 from stockade.model.stopwatch import Stopwatch
 from stockade.settings import Settings
 from stockade.store.chores import Outage
+from stockade.store.record import LOSS_LISTENER
 from stockade.store.redis_link import connect
 from stockade.supervisor import wire
 
@@ -101,6 +102,8 @@ class Fleet:
                 if reply:
                     return wire.unpack_reply(bytearray(reply), wire.RESULT)
                 losses += 1
+                if losses < _MOST_LOSSES and (listener := LOSS_LISTENER.get()):
+                    listener()
             except Busy:
                 patience_s *= 2  # or a large run would give way to small ones for ever
                 if not _left(deadline):

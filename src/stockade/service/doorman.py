@@ -56,6 +56,11 @@ class Doorman:
             return Caller(tenant, key_hash)
         raise Unauthorized("the key is unknown or revoked")
 
+    def check_not_revoked(self, caller: Caller) -> None:
+        """For a run that starts some time after its caller was let in."""
+        if caller.key_hash and caller.key_hash in self.check().revoked:
+            raise Unauthorized("the key has been revoked")
+
     async def refresh(self) -> None:
         """The first reading also loads the database's libraries, and may migrate it."""
         since, patience_s = time.monotonic(), _PATIENCE_S if self._read_from else _PATIENCE_AT_START_S

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from types import TracebackType
@@ -24,7 +23,7 @@ from stockade.service.quotas import Quotas
 from stockade.store.chores import Chore
 from stockade.store.keyring import Caller
 from stockade.store.meter import Release
-from stockade.store.record import CANCELLED, Record
+from stockade.store.record import CANCELLED, LOSS_LISTENER, Record
 from stockade.store.store import Store
 
 _SHIP_EVERY_S = 0.4
@@ -104,10 +103,17 @@ class Passage:
         self._rate = rate
         self._release: Release | None = None
         self._cpu_s: float | None = None
+        self._notes: list[Record] = []  # what is said of the run, and of its partner, if it is lost
+        self._pages: list[int] = []
 
     async def __aenter__(self) -> "Passage":
-        self._gate.store.spool.check()
-        self._release = await self._gate.quotas.take(self.request.tenant, wait=self._wait, rate=self._rate)
+        gate = self._gate
+        gate.store.spool.check()
+        gate.doorman.check_not_revoked(self._caller)
+        self._notes = [self._note(each) for each in (self.request, self.request.partner) if each]
+        self._release = await gate.quotas.take(self.request.tenant, wait=self._wait, rate=self._rate)
+        self._pages = [gate.store.under_way.note(note) for note in self._notes]
+        LOSS_LISTENER.set(self._record_loss)
         self._began = time.monotonic()
         # Given to the executor, it keeps a wait for a slot off the bill of a run that is cancelled.
         self.stopwatch = Stopwatch() if self._gate.quotas.of(self.request.tenant).cpu_seconds_per_day else None
@@ -118,19 +124,34 @@ class Passage:
             if self._cpu_s is None and not isinstance(error, StockadeError):  # which says that nothing ran
                 self._record_unfinished(error)
         finally:
+            LOSS_LISTENER.set(None)
+            self._strike_out()
             if self._release:
                 self._release(self._cpu_s or 0)
 
     def record(self, result: Result, status: str | None = None) -> Result:
         """Raises `Unavailable` if the spool cannot be written: a run that is not on record is not answered."""
-        self._append(self.request, result, status)
+        self._append(self._notes[0], self.request, result, status)
         if self.request.partner:
             lost = replace(result, id=new_id(), task_id=self.request.partner.task_id)
-            self._append(self.request.partner, result.partner or lost, status)
+            self._append(self._notes[1], self.request.partner, result.partner or lost, status)
+        self._strike_out()
         return result
 
-    def _append(self, request: Request, result: Result, status: str | None) -> None:
-        gate, settings, code = self._gate, self._gate.settings, as_bytes(request.code)
+    def _note(self, request: Request) -> Record:
+        return Record.of_lost(request, self._gate.quotas.forecast.name_of(request.language), self._caller.key_hash)
+
+    def _strike_out(self) -> None:
+        while self._pages:
+            self._gate.store.under_way.strike_out(self._pages.pop())
+
+    def _record_loss(self) -> None:
+        for note in self._notes:
+            with contextlib.suppress(StockadeError):  # the record waits in memory
+                self._gate.store.spool.append(replace(note, id=new_id()))
+
+    def _append(self, note: Record, request: Request, result: Result, status: str | None) -> None:
+        gate, settings = self._gate, self._gate.settings
         compiling_ms = result.compile.cpu_time_ms if result.compile and not result.compile.cached else 0
         self._cpu_s = (self._cpu_s or 0) + (result.cpu_time_user_ms + result.cpu_time_system_ms + compiling_ms) / 1000
         record = Record(
@@ -138,10 +159,10 @@ class Passage:
             created_at=result.created_at,
             tenant_id=result.tenant_id,
             task_id=result.task_id,
-            key_hash=self._caller.key_hash,
-            language=result.language if result.limits else gate.quotas.forecast.name_of(result.language),
+            key_hash=note.key_hash,
+            language=result.language if result.limits else note.language,
             backend=result.backend,
-            code_sha256=hashlib.sha256(code).hexdigest(),
+            code_sha256=note.code_sha256,
             limits=result.limits,
             status=status or result.status.value,
             exit_code=result.exit_code,
@@ -153,7 +174,7 @@ class Passage:
             stdout_truncated=result.stdout_truncated,
             stderr_truncated=result.stderr_truncated,
             security_events=result.security_events,
-            code=code if settings.audit_code else None,
+            code=as_bytes(request.code) if settings.audit_code else None,
             stdout=result.stdout_bytes if settings.audit_output else None,
             stderr=result.stderr_bytes if settings.audit_output else None,
         )

@@ -28,8 +28,12 @@ KEYLESS = Caller(None, None)
 class Keyring(Struct, frozen=True):
     """Revoked keys count as made, so that revoking the last key does not open the server."""
 
-    made: int = 0
     tenants: dict[str, str] = {}  # by the hash of each key that is in force
+    revoked: frozenset[str] = frozenset()
+
+    @property
+    def made(self) -> int:
+        return len(self.tenants) + len(self.revoked)
 
 
 def hash_key(key: str) -> str:

@@ -70,9 +70,10 @@ class Keys:
         """The keys now. They are read, and copied to the data folder, only when they have changed."""
         with self._database.reading() as connection:
             made, revoked = connection.execute(_COUNTS).one()
-        if not self._keyring or (self._keyring.made, len(self._keyring.tenants)) != (made, made - revoked):
+        if not self._keyring or (self._keyring.made, len(self._keyring.revoked)) != (made, revoked):
             keys = self.all()
-            self._keyring = Keyring(len(keys), {key.key_hash: key.tenant_id for key in keys if not key.revoked_at})
+            in_force = {key.key_hash: key.tenant_id for key in keys if not key.revoked_at}
+            self._keyring = Keyring(in_force, frozenset(key.key_hash for key in keys if key.revoked_at))
             with contextlib.suppress(OSError):  # a full disk must not hold up a revocation
                 save_keyring(self._settings, self._keyring)
         return self._keyring

@@ -1,7 +1,9 @@
 """What the audit trail says of one run."""
 
 import hashlib
-from datetime import datetime
+from collections.abc import Callable
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -9,9 +11,23 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from stockade.model.documents import Base64
+from stockade.model.request import Request, as_bytes
+from stockade.model.result import new_id
 
 # The status of a run that was stopped before its verdict, because its caller left or its job was cancelled.
 CANCELLED = "CANCELLED"
+# The status of a run that was under way, and so may have been made, when its server or its worker died.
+LOST = "LOST"
+
+# It is called when an attempt at the current task's run is lost, and will be made again.
+LOSS_LISTENER: ContextVar[Callable[[], None] | None] = ContextVar("loss listener", default=None)
+
+_UNKNOWN: dict[str, Any] = {
+    **dict.fromkeys(["backend", "limits", "exit_code", "signal", "code", "stdout", "stderr"]),
+    **dict.fromkeys(["wall_time_ms", "cpu_time_user_ms", "cpu_time_system_ms", "peak_memory_bytes"], 0),
+    **dict.fromkeys(["stdout_truncated", "stderr_truncated"], False),
+    "security_events": [],
+}
 
 
 class Facts(Struct, kw_only=True):
@@ -42,6 +58,21 @@ class Record(Facts, kw_only=True):
     code: bytes | None
     stdout: bytes | None
     stderr: bytes | None
+
+    @classmethod
+    def of_lost(cls, request: Request, language: str, key_hash: str | None) -> "Record":
+        """All that is known of a run before it begins."""
+        return cls(
+            id=new_id(),
+            created_at=datetime.now(UTC),
+            tenant_id=request.tenant,
+            task_id=request.task_id,
+            key_hash=key_hash,
+            language=language,
+            code_sha256=hashlib.sha256(as_bytes(request.code)).hexdigest(),
+            status=LOST,
+            **_UNKNOWN,
+        )
 
     def link(self, writer: str, sequence: int, previous_hash: str) -> str:
         return hashlib.sha256(msgspec.json.encode([previous_hash, writer, sequence, self], order="sorted")).hexdigest()

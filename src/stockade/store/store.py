@@ -1,10 +1,12 @@
 """The one handle on the database and the spool. SQLAlchemy is loaded by the first thread that needs it."""
 
+import itertools
 import threading
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from stockade.settings import Settings
 from stockade.store.spool import Spool
+from stockade.store.under_way import UnderWay
 
 if TYPE_CHECKING:
     from stockade.store.audit import AuditTrail
@@ -24,6 +26,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.spool = Spool(settings)
+        self.under_way = UnderWay(settings)
         self._tables: Tables | None = None
         self._loading = threading.Lock()
         self._shipping = threading.Lock()
@@ -33,6 +36,7 @@ class Store:
 
     def __exit__(self, *error: object) -> None:
         self.spool.close()
+        self.under_way.close()
         if self._tables:
             self._tables.database.close()
 
@@ -48,12 +52,12 @@ class Store:
             return self._tables
 
     def ship(self, *, orphans: bool = False) -> None:
-        """Move the spool into the database; with `orphans`, also what dead processes left in it."""
+        """Move the spool into the database; with `orphans`, also what dead processes left behind."""
         with self._shipping:
             if orphans:
                 self.spool.adopt_orphans()
             try:
-                for batch in self.spool.batches():
+                for batch in itertools.chain(self.spool.batches(), self.under_way.orphans() if orphans else ()):
                     self.tables().audit.add(batch)
             except Exception:
                 self.spool.sync()
