@@ -13,8 +13,9 @@ _DEEPEST = 6
 _CALM_S = 10
 _RUSH_S = 0.005  # takers that come this close together leave no idle time to get a jail ready in
 _COSTLY_KEPT_S = 120
-# Longer than a short run, so that making the next jail does not compete with it.
-_REFILL_DELAY_S = 0.002
+# Making the next jail competes with the run, so it waits for the run's end, but no longer than this.
+_REFILL_DELAY_S = 0.02
+_RUSHED_REFILL_DELAY_S = 0.002
 
 
 class Waiting(Protocol):
@@ -57,7 +58,11 @@ class Pool(Generic[J]):
         while shelf.ready:
             jail = shelf.ready.popleft()
             if jail.alive:
-                shelf.refill = shelf.refill or self._loop.call_later(_REFILL_DELAY_S, self._refill, spec, shelf)
+                if shelf.refill:
+                    self._refill(spec, shelf)
+                else:
+                    delay_s = _RUSHED_REFILL_DELAY_S if shelf.rushed else _REFILL_DELAY_S
+                    shelf.refill = self._loop.call_later(delay_s, self._refill, spec, shelf)
                 return jail
             jail.close()
         shelf.depth = min(shelf.depth + 1, _DEEPEST, self._most_waiting)
@@ -72,6 +77,10 @@ class Pool(Generic[J]):
             if taker.done() and not taker.cancelled() and not taker.exception():
                 taker.result().close()
             raise
+
+    def run_ended(self, spec: JailSpec) -> None:
+        if (shelf := self._shelves.get(spec)) and shelf.refill:
+            self._refill(spec, shelf)
 
     def tidy(self, is_stale: Callable[[J], bool]) -> None:
         """Replace stale jails, and shrink the shelves that a burst has left deep."""
@@ -110,6 +119,8 @@ class Pool(Generic[J]):
             shelf.ready.pop().close()
 
     def _refill(self, spec: JailSpec, shelf: _Shelf[J]) -> None:
+        if shelf.refill:
+            shelf.refill.cancel()
         shelf.refill = None
         self._fill(spec, shelf)
 

@@ -96,7 +96,8 @@ class NativeBackend:
                 apparmor_profile=self._settings.apparmor_profile,
                 **_plan_fields(spec),
             )
-            jail = NativeJail(template, plan, self._cgroups.create(spec, template.inherited_bytes), self._jail_gone)
+            cgroup = self._cgroups.create(spec, template.inherited_bytes)
+            jail = NativeJail(template, plan, cgroup, functools.partial(self._jail_gone, spec))
         except BaseException:
             self._give_back(template, seat, uid)
             raise
@@ -111,8 +112,9 @@ class NativeBackend:
             raise
         return jail
 
-    def _jail_gone(self, jail: NativeJail) -> None:
+    def _jail_gone(self, spec: JailSpec, jail: NativeJail) -> None:
         self._give_back(jail.template, jail.plan.seat, jail.plan.host_uid)
+        self._pool.run_ended(spec)
 
     def _give_back(self, template: Template, seat: int, uid: int | None) -> None:
         template.give_back(seat)
