@@ -79,7 +79,7 @@ def test_the_program_cannot_add_a_filter_that_hides_violations(python):
 
 
 def test_a_child_cannot_announce_the_exit_code_of_the_run(python):
-    notice = f"call({number('nfsservctl')}, 0, 0x73746F636B616465)"
+    notice = f"call({number('kill')}, 0x73746F63, 0)"
     result = python(f"{CALL}if not os.fork():\n    {notice}\n    os._exit(0)\nos.wait()\nos._exit(9)")
     assert (result.status, result.exit_code) == ("RUNTIME_ERROR", 9)
 

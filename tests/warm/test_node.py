@@ -33,6 +33,15 @@ CASES = {
     "closed stdout": "require('fs').closeSync(1); console.error('on')",
     "worker": "const w = require('worker_threads'); w.isMainThread ? new w.Worker(__filename) : console.log('worker')",
     "forked child": "process.send ? console.log(process.execArgv) : require('child_process').fork(__filename)",
+    "exit with 0": "console.log(1); process.exit(0); console.log(2)",
+    "an exit handler that fails": "process.on('exit', () => { console.log(new Error().stack); process.exitCode = 6 })",
+    "a wrapped emit": "const e = process.emit; process.emit = function (n) { e.apply(this, arguments); console.log(n) }",
+    "a replaced exit": "process.reallyExit = () => {}; process.exit(0); console.log('on')",
+    "exit with a write under way": "require('fs').write(1, 'late', () => {}); process.exit(0)",
+    "an await that never ends": "import 'node:fs'; console.log(1); await new Promise(() => {})",
+    "an error that a handler forgives": "process.on('uncaughtException', e => console.log(e.message)); throw Error('x')",
+    "a child ends well and its parent does not": "console.log(require('child_process').spawnSync(process.execPath, ['-e', 'process.kill(0x73746f63, 0)']).status); process.exitCode = 7",
+    "the loader": "console.log(Object.getOwnPropertyDescriptor(require('module'), 'runMain'), process.emit === require('events').prototype.emit)",
     "BOM and CRLF": "\ufeffconsole.log(1)\r\nnull.x\r\n",
 }  # fmt: skip
 
@@ -57,6 +66,11 @@ def test_a_package_file_that_is_sent_is_heeded(box):
 
 def test_a_package_that_is_sent_is_found(same):
     assert same("console.log(require('p'))", "js", files={"node_modules/p/index.js": "module.exports = 1"}).ok
+
+
+def test_files_are_collected_whole_after_a_quick_exit(box):
+    result = box.run("require('fs').writeFile('out.txt', 'x'.repeat(1e6), () => {})", "js", collect=["out.txt"])
+    assert (result.warm, result.exit_code, [len(file.content) for file in result.files]) == (True, 0, [1_000_000])
 
 
 def test_the_clock_starts_with_the_program(box):

@@ -48,9 +48,10 @@ class NativeJail:
         self._events: list[SecurityEvent] = []
         self._refusals: list[SecurityEvent] = []
         self._exit: os.waitid_result | None = None
-        self._init = self._program = self._listener = self._workspace = -1
+        self._init = self._program = self._pid = self._listener = self._workspace = -1
         self._killed = self._frozen = self._closed = False
         self._owned = contextlib.ExitStack()
+        self._emptied = asyncio.Event()
 
     async def prepare(self) -> None:
         """Have the template fork the jail, and wait until it is locked down and ready for its program."""
@@ -89,6 +90,9 @@ class NativeJail:
             raise JailFailed("the jail died before its program started") from None
 
     async def collect(self, globs: Sequence[str], most_files: int, most_bytes: int) -> Collected:
+        if self._killed and not self._emptied.is_set():
+            self._cgroup.unthrottle()
+            await self._emptied.wait()
         wanted = Globs.of(globs)
         os.fchmod(self._workspace, 0o755)  # the program may have locked out an ordinary user, who owns it too
         # A tmpfs folder's size tells its number of entries. The usual case, nothing to collect, needs no thread.
@@ -129,10 +133,8 @@ class NativeJail:
             self._read_notice()
         if not self.alive or self.ended.done() or is_readable(self._program):
             return False
-        # Until we reap it, no other process can get its number.
-        pid = int(read(f"/proc/self/fdinfo/{self._program}").partition("\nPid:")[2].split()[0])
         try:
-            os.killpg(pid, number)
+            os.killpg(self._pid, number)
         except ProcessLookupError:  # it has yet to make its group
             signal.pidfd_send_signal(self._program, number)
         return True
@@ -143,17 +145,9 @@ class NativeJail:
             return
         self._read_notice()
         if not self._killed:
-            self._killed, self._killed_at = True, time.monotonic()
-            self._loop.remove_reader(self._listener)
-            # The program too, which could otherwise run on until the init gets a CPU to die on.
-            for pidfd in (self._program, self._init):
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-            self._loop.add_reader(self._init, self._reap_init)
+            self._kill_now()
             if not self._is_over:
                 self._cgroup.unthrottle()
-            if self._frozen:
-                self.freeze(False)
 
     def close(self) -> None:
         if self._closed:
@@ -169,6 +163,17 @@ class NativeJail:
             self._loop.call_later(0.001, self.kill)
         else:
             self.kill()
+
+    def _kill_now(self) -> None:
+        self._killed, self._killed_at = True, time.monotonic()
+        self._loop.remove_reader(self._listener)
+        # The program too, which could otherwise run on until the init gets a CPU to die on.
+        for pidfd in (self._program, self._init):
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        self._loop.add_reader(self._init, self._reap_init)
+        if self._frozen:
+            self.freeze(False)
 
     async def _in_thread(self, read_folder: Callable[[int], T]) -> T:
         folder = os.dup(self._workspace)  # the thread's own, as it may outlive the jail
@@ -212,6 +217,8 @@ class NativeJail:
             self.template.retire()
             raise JailFailed(answer.decode(errors="replace") or "the jail died while it was being built")
         self._init, self._program, self._listener, self._workspace, *mounts = fds
+        # Until we reap it, no other process can get its number.
+        self._pid = int(read(f"/proc/self/fdinfo/{self._program}").partition("\nPid:")[2].split(None, 1)[0])
         for fd in mounts:
             # Held so that the program's exit does not wait for the unmounting. That can be slow, so a thread does it.
             self._owned.callback(self._loop.run_in_executor, None, os.close, fd)
@@ -251,11 +258,13 @@ class NativeJail:
             if len(self._events) < _MOST_EVENTS:
                 self._events.append(notice.event() if notice else seccomp.VANISHED)
             self.kill()
-        elif notice.exit_code is not None and self._cgroup.task_count() == 1:
-            # The program is alone and stopped for good, so it could as well have exited with this code.
+        elif notice.thread == self._pid and self._exit is None:
+            # The program is stopped for good, so it could as well have exited with this code, which ends the rest.
+            if self._cgroup.task_count() > 1:
+                self._kill_now()
             self._end(notice.exit_code, None)
         else:
-            seccomp.refuse(self._listener, notice, errno.ENOSYS)
+            seccomp.refuse(self._listener, notice, errno.ESRCH)
 
     def _reap_program(self) -> None:
         self._loop.remove_reader(self._program)
@@ -273,6 +282,7 @@ class NativeJail:
         os.waitid(os.P_PIDFD, self._init, os.WEXITED)
         TALLY.jail_stop.add(time.monotonic() - self._killed_at)
         self._end_as_it_exited()
+        self._emptied.set()
         for fd in (self._init, self._program, self._listener):
             os.close(fd)
         self._init = -1

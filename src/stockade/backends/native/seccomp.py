@@ -26,7 +26,7 @@ except RuntimeError:
 
 VANISHED = SecurityEvent("syscall", "unknown", "a forbidden call, withdrawn before it could be read")
 
-_EXIT_CALL = "nfsservctl"  # gone from the kernel, so it is free to carry `linux.announce_exit`
+_EXIT_CALL = "kill"  # as `linux.announce_exit` makes it
 _TEMPLATE_ONLY = ("clone3", "capset", "seccomp")
 _INT = 0xFFFF_FFFF  # the kernel ignores the upper half of an int argument, and so must a rule
 _NOTIF_RECV, _NOTIF_SEND = 0xC050_2100, 0xC018_2101
@@ -36,6 +36,7 @@ _X32_BIT = 0x4000_0000
 
 class Notification(NamedTuple):
     id: int
+    thread: int
     number: int
     arch: int
     arguments: list[int]
@@ -45,8 +46,8 @@ class Notification(NamedTuple):
         return (self.arch, self.number) == _exit_call()
 
     @property
-    def exit_code(self) -> int | None:
-        return self.arguments[0] & 0xFF if self.arguments[1] == linux.EXIT_NOTICE else None
+    def exit_code(self) -> int:
+        return self.arguments[1] & 0xFF
 
     def event(self) -> SecurityEvent:
         if self.arch != pyseccomp.system_arch() or self.number & _X32_BIT:
@@ -65,7 +66,7 @@ def allow_list() -> bytes:
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.ENOSYS))
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.ALLOW)  # on to the tripwires, which report it
     rules.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, 2)
-    for name in (*syscalls.ALLOWED, *syscalls.VIOLATIONS, *_TEMPLATE_ONLY, _EXIT_CALL):
+    for name in (*syscalls.ALLOWED, *syscalls.VIOLATIONS, *_TEMPLATE_ONLY):
         _add(rules, pyseccomp.ALLOW, name)
     return _export(rules)
 
@@ -75,8 +76,9 @@ def tripwires(probed_sockets: tuple[str, ...], hide_affinity: bool, on_exec: OnE
     """Where it is not allowed, an exec goes through only with a key, if there is one, as its unused fourth argument."""
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     rules.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.NOTIFY)
-    for name in (*syscalls.VIOLATIONS, _EXIT_CALL):
+    for name in syscalls.VIOLATIONS:
         _add(rules, pyseccomp.NOTIFY, name)
+    _add(rules, pyseccomp.NOTIFY, _EXIT_CALL, pyseccomp.Arg(0, pyseccomp.MASKED_EQ, _INT, linux.EXIT_NOTICE_PID))
     for flag in syscalls.NAMESPACE_FLAGS:
         _add(rules, pyseccomp.NOTIFY, "clone", pyseccomp.Arg(0, pyseccomp.MASKED_EQ, flag, flag))
     _add_socket_rules(rules, {socket.AddressFamily[name] for name in probed_sockets})
@@ -99,8 +101,8 @@ def receive(listener: int) -> Notification | None:
         fcntl.ioctl(listener, _NOTIF_RECV, buffer)
     except FileNotFoundError:
         return None
-    cookie, _, _, number, arch, _, *arguments = _NOTIFICATION.unpack(buffer)
-    return Notification(cookie, number, arch, arguments)
+    cookie, thread, _, number, arch, _, *arguments = _NOTIFICATION.unpack(buffer)
+    return Notification(cookie, thread, number, arch, arguments)
 
 
 def refuse(listener: int, notification: Notification, number: int) -> None:

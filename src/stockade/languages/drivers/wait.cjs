@@ -1,5 +1,5 @@
-// Preloaded into a Node that starts ahead of its program. It waits for the start message and then returns, so that
-// Node's own loader runs the main file.
+// Preloaded into a Node that starts ahead of its program. It waits for the start message, and then Node's own
+// loader runs the main file.
 "use strict";
 
 const flag = process.execArgv.indexOf(`--require=${__filename}`);
@@ -17,8 +17,9 @@ if (require("node:worker_threads").isMainThread) {
   process.stdout.write("");
 
   // Making a stream turns its pipe non-blocking. A large fs.writeSync relies on that not happening before first use.
-  for (const name of ["stdout", "stderr"]) {
-    const [stream, property] = [process[name], Object.getOwnPropertyDescriptor(process, name)];
+  const streams = { stdout: process.stdout, stderr: process.stderr };
+  for (const [name, stream] of Object.entries(streams)) {
+    const property = Object.getOwnPropertyDescriptor(process, name);
     stream._handle.setBlocking(true);
     const get = () => {
       stream._handle.setBlocking(false);
@@ -31,7 +32,6 @@ if (require("node:worker_threads").isMainThread) {
   // The program's clocks leave out the wait.
   const clock = Object.getPrototypeOf(performance);
   const [sinceStart, uptime, origin] = [clock.now, process.uptime, performance.timeOrigin];
-  const readyAt = performance.now();
   let waitedMs = 0;
   clock.now = function now() {
     return sinceStart.call(this) - waitedMs;
@@ -39,11 +39,55 @@ if (require("node:worker_threads").isMainThread) {
   process.uptime = () => uptime() - waitedMs / 1000;
   Object.defineProperty(clock, "timeOrigin", { get: () => origin + waitedMs });
 
+  // Taking Node down costs more than most programs do. Where a successful end has nothing left to do, the supervisor is
+  // told at once, by the kill that `announce_exit` makes for Python. A getter, so that no stack shows a frame of ours.
+  const EXIT_NOTICE_PID = 0x73746f63;
+  const ACTS_AT_EXIT = /child_process|signal_wrap|trace_events|inspector|NativeModule (v8|wasi)$/;
+  const { _kill: kill, reallyExit, moduleLoadList } = process;
+  const { cache } = require;
+  const [above, emitter] = [Object.getPrototypeOf(process), require("node:events").prototype];
+  const loadedAhead = moduleLoadList.length;
+  const isDone = () =>
+    process.reallyExit === reallyExit &&
+    !process._getActiveRequests().length &&
+    !process._getActiveHandles().some((handle) => handle !== streams.stdout && handle !== streams.stderr) &&
+    !moduleLoadList.slice(loadedAhead).some((name) => ACTS_AT_EXIT.test(name)) &&
+    !Object.keys(cache).some((path) => path.endsWith(".node")) &&
+    process.mainModule; // an ES module may yet fail for an await that never ended
+  function lastEmit(event, code) {
+    if (event === "exit" && code === 0 && isDone()) kill(EXIT_NOTICE_PID, 0);
+    return emitter.emit.apply(this, arguments);
+  }
+  Object.defineProperty(above, "emit", {
+    configurable: true,
+    get: () => (process._exiting && !process._events.exit ? lastEmit : emitter.emit),
+    set(value) {
+      Object.defineProperty(this, "emit", { value, configurable: true, enumerable: true, writable: true });
+    },
+  });
+
   const message = Buffer.allocUnsafeSlow(128 * 1024);
-  fs.writeSync(CONTROL, "ready");
-  const length = fs.readSync(CONTROL, message);
-  waitedMs = performance.now() - readyAt;
-  fs.closeSync(CONTROL);
-  const [, , ...args] = message.toString("utf8", 0, length).split("\0");
-  process.argv = process.argv.concat(args);
+  const argumentsIn = (length) => message.toString("utf8", 0, length).split("\0").slice(2);
+  function waitForStart() {
+    const readyAt = performance.now();
+    fs.writeSync(CONTROL, "ready");
+    const length = fs.readSync(CONTROL, message);
+    waitedMs = performance.now() - readyAt;
+    fs.closeSync(CONTROL);
+    process.argv = process.argv.concat(argumentsIn(length));
+  }
+
+  // The wait comes as late as it can: when Node reaches for the function that loads the main file.
+  const Module = module.constructor;
+  const runMain = Object.getOwnPropertyDescriptor(Module, "runMain");
+  Object.defineProperty(Module, "runMain", {
+    configurable: true,
+    get() {
+      Object.defineProperty(Module, "runMain", runMain);
+      argumentsIn(0);
+      isDone();
+      waitForStart();
+      return runMain.value;
+    },
+  });
 }

@@ -15,13 +15,14 @@ import os
 import sys
 from itertools import starmap
 
-from . import linux
+from . import linux, messages
 from .preloaded import Preloaded
 from .shutdown import Shutdown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
 _REHEARSAL = b'''
 from typing import List
@@ -46,6 +47,7 @@ class Interpreter:
     ) -> None:
         """`leave` ends the process with an exit code, where nothing is left for the interpreter's shutdown to do."""
         self.own_bytes = _private_bytes()
+        self._to_run: list[tuple[int, bytes, int, None]] = []
         names = list(sys.modules)
         del sys.path[0]
         first_of_ours = names.index(__name__.partition(".")[0])
@@ -78,34 +80,49 @@ class Interpreter:
             self._rehearse()
         self._shutdown.get_ready(rehearse)
         # Our frames hold the first `__main__` to the end, and the script's globals would never be freed.
-        main = type(sys)("__main__")
-        vars(main).update(vars(sys.modules["__main__"]))
-        sys.modules["__main__"] = main
-
-    def _rehearse(self) -> None:
-        """Pay now, while the jail waits, for the pages that any script will touch."""
-        exec(compile(_REHEARSAL, "", "exec", dont_inherit=True), {"sink": _io.TextIOWrapper(_io.BytesIO())})
-        self._preloaded.hide_again()
-
-    def open_script(self, argv: list[str], control_fd: int) -> BaseException:
-        """Returns the exception whose raising runs the script."""
-        path = os.path.join("/workspace", argv[0])
-        sys.argv[:] = argv
-        sys.orig_argv = [sys.executable, *argv]
-        sys.path[0] = path.rpartition("/")[0]
-        stream = linux.fopen(path.encode())
-        os.close(control_fd)
+        _replace_main()
         # Lazy iterators chain the steps in C. A tracer that the script leaves on must not see our last step.
-        run = starmap(linux.PyRun_SimpleFileExFlags, [(stream, path.encode(), 1, None)])
+        run = starmap(linux.PyRun_SimpleFileExFlags, self._to_run)
         hide = map(linux.PyThreadState_EnterTracing, [linux.MAIN_THREAD_STATE])
         show = map(linux.PyThreadState_LeaveTracing, [linux.MAIN_THREAD_STATE])
         exit_code = map(_operator.itemgetter(0), zip(map(self._shutdown.finish, run, hide), show))  # noqa: B905
         _Script.code = property(_functools.partial(next, exit_code))  # type: ignore[assignment]
+
+    def _rehearse(self) -> None:
+        """Pay now, while the jail waits, for the pages that any script will touch."""
+        main = _replace_main()
+        vars(sys.modules["__main__"])["sink"] = _io.TextIOWrapper(_io.BytesIO())
+        argv, _ = messages.unpack_start(messages.pack_start(["main.py"], {}))
+        if linux.PyRun_SimpleFileExFlags(linux.fmemopen(_REHEARSAL), _path_of(argv).encode(), 1, None):
+            raise RuntimeError("the interpreter cannot run a script")
+        sys.modules["__main__"] = main
+        self._preloaded.hide_again()
+
+    def open_script(self, argv: list[str], control_fd: int) -> BaseException:
+        """Returns the exception whose raising runs the script."""
+        path = _path_of(argv)
+        sys.argv[:] = argv
+        sys.orig_argv = [sys.executable, *argv]
+        sys.path[0] = path.rpartition("/")[0]
+        self._to_run.append((linux.fopen(path.encode()), path.encode(), 1, None))
+        os.close(control_fd)
         if sys.version_info < (3, 12):
             # The two C calls beneath the script would count towards its recursion limit.
             linux.Py_LeaveRecursiveCall()
             linux.Py_LeaveRecursiveCall()
         return _Script()
+
+
+def _path_of(argv: list[str]) -> str:
+    return os.path.join("/workspace", argv[0])
+
+
+def _replace_main() -> ModuleType:
+    """Put a copy in its place, and return it."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = copy = type(sys)("__main__")
+    vars(copy).update(vars(main))
+    return main
 
 
 def _private_bytes() -> int:

@@ -51,16 +51,16 @@ RLIMIT_CORE = 4
 
 SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
 
-# The second argument of `announce_exit`'s call, which tells it from a stray nfsservctl.
-EXIT_NOTICE = 0x73746F636B616465
+# No process has so high a number, so a `kill` of it is free to carry an exit code. Even Node can make that call.
+EXIT_NOTICE_PID = 0x73746F63
 
 _AT_FDCWD = -100
 _AT_RECURSIVE = 0x8000
 _SYS_CLONE3, _SYS_MOUNT_SETATTR = 435, 442
 _SYS_EXECVE = {"x86_64": 59, "aarch64": 221}[os.uname().machine]
-_SYS_PIVOT_ROOT, _SYS_KEYCTL, _SYS_SECCOMP, _SYS_SET_ROBUST_LIST, _SYS_GET_ROBUST_LIST, _SYS_NFSSERVCTL = {
-    "x86_64": (155, 250, 317, 273, 274, 180),
-    "aarch64": (41, 219, 277, 99, 100, 42),
+_SYS_PIVOT_ROOT, _SYS_KEYCTL, _SYS_SECCOMP, _SYS_SET_ROBUST_LIST, _SYS_GET_ROBUST_LIST = {
+    "x86_64": (155, 250, 317, 273, 274),
+    "aarch64": (41, 219, 277, 99, 100),
 }[os.uname().machine]
 
 # PyDLL keeps the interpreter lock across a call, as a fork must.
@@ -77,7 +77,10 @@ _libc.clone.argtypes = [c_void_p, c_void_p, c_int, c_void_p, c_void_p]
 _libc.sigprocmask.argtypes = [c_int, c_char_p, c_void_p]
 _libc.fopen.argtypes = [c_char_p, c_char_p]
 _libc.fopen.restype = c_void_p
+_libc.fmemopen.argtypes = [c_char_p, c_size_t, c_char_p]
+_libc.fmemopen.restype = c_void_p
 _libc.fflush.argtypes = [c_void_p]
+_libc.kill.argtypes = [c_int, c_int]
 _libc.syscall.argtypes = [c_long] * 7
 _libc.syscall.restype = c_long
 _thread_attributes = ctypes.create_string_buffer(128)
@@ -198,6 +201,11 @@ def fopen(path: bytes) -> int:
     return _checked(stream or -1, "fopen")
 
 
+def fmemopen(data: bytes) -> int:
+    stream: int | None = _libc.fmemopen(data, len(data), b"rb")
+    return _checked(stream or -1, "fmemopen")
+
+
 def keep_for_ever(thing: object) -> None:
     _python.Py_IncRef(ctypes.py_object(thing))
 
@@ -216,7 +224,7 @@ def announce_exit(code: int) -> None:
     _libc.fflush(None)
     # A signal would withdraw the notice, and the supervisor takes a withdrawn one for a violation.
     block_signals(True)
-    _libc.syscall(_SYS_NFSSERVCTL, code, EXIT_NOTICE, 0, 0, 0, 0)
+    _libc.kill(EXIT_NOTICE_PID, code)
     block_signals(False)
 
 
