@@ -82,7 +82,7 @@ class Planner:
             )
 
         if not env:  # a runtime reads its environment as it starts, and a warm one has started
-            for spec in _warm_specs(recipe, payload, repeatable=not live):
+            for spec in _warm_specs(recipe, payload, args, repeatable=not live):
                 if (warm := step(spec, warm_argv, {})).spec not in self.unsuitable:
                     yield warm
         yield step(recipe.run.cold, argv, unbuffering | _env(recipe, env))
@@ -127,7 +127,7 @@ def _with_compile_args(recipe: Recipe, args: list[str]) -> Recipe:
     return recipe._replace(build_argv=[*recipe.build_argv, *args])
 
 
-def _warm_specs(recipe: Recipe, payload: Payload, repeatable: bool) -> Iterator[JailSpec]:
+def _warm_specs(recipe: Recipe, payload: Payload, args: list[str], repeatable: bool) -> Iterator[JailSpec]:
     spec, warm = recipe.run.warm, recipe.manifest.warm
     if not (spec and warm) or any(path in payload.files for path in warm.not_with_files):
         return
@@ -137,7 +137,7 @@ def _warm_specs(recipe: Recipe, payload: Payload, repeatable: bool) -> Iterator[
         if may_be_heavy and (heavy := heavy_imports(recipe.manifest, payload.files)):
             yield replace(spec, warm=replace(spec.warm, heavy=heavy), costly=True)
         yield spec
-    elif payload.entry == recipe.manifest.source:
+    elif payload.entry == recipe.manifest.source and (warm.takes_args or not args):
         yield spec
 
 

@@ -52,7 +52,7 @@ def make_recipe(
         return fill_argv(splice(argv, strict=strict_flags or []), stage.words)
 
     def warmed(stage: Stage, fork: str | None, ahead: list[str]) -> Stage:
-        env = tuple(stage.env.items())
+        env = tuple((stage.env | (manifest.warm.env if manifest.warm else {})).items())
         if fork and manifest.warm:
             start: Forked | StartedAhead = Forked(
                 python=fill(fork, stage.words), preload=tuple(manifest.warm.preload), env=env

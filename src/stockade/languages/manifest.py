@@ -24,6 +24,8 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     get_ready: str | None = None
     heavy: list[str] = []
     ahead: list[str] = []
+    env: dict[str, str] = {}
+    takes_args: bool = True
     needs: Limits = Limits()
     at_start: bool = False
     not_with_files: list[str] = []
