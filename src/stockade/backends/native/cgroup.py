@@ -25,9 +25,8 @@ class Cgroup(ABC):
         self._inherited_bytes = inherited_bytes
         self._memory_bytes = spec.memory_bytes - inherited_bytes
         self._quota_us = round(spec.cpu_cores * _PERIOD_US)
-        self._fds: list[int] = []
+        self._fds: dict[str, int] = {}
         self._cpu_at_start = (0, 0)
-        self._current = -1
         try:
             for folder in set(self._folders.values()):
                 os.mkdir(folder)
@@ -46,8 +45,7 @@ class Cgroup(ABC):
     def freeze(self, frozen: bool) -> None: ...
 
     @abstractmethod
-    def unthrottle(self) -> None:
-        """A killed process needs CPU time to die."""
+    def _throttle(self, quota_us: int | None) -> None: ...
 
     @abstractmethod
     def _set_up(self, limits_swap: bool) -> None: ...
@@ -64,8 +62,13 @@ class Cgroup(ABC):
     def _thread_ids(self) -> list[str]: ...
 
     def start_counting(self) -> None:
-        """What the jail has spent on getting ready is not the run's."""
+        """What the jail has spent on getting ready is not the run's, and must not use up its first quota."""
+        self._throttle(self._quota_us)
         self._cpu_at_start = self._cpu_ns()
+
+    def unthrottle(self) -> None:
+        """A killed process needs CPU time to die."""
+        self._throttle(None)
 
     def usage(self) -> Usage:
         total, system = self._cpu_ns()
@@ -77,9 +80,7 @@ class Cgroup(ABC):
         )
 
     def memory_bytes(self) -> int:
-        if self._current < 0:
-            self._current = self._open("memory", "memory.current" if V2 in self._folders else "memory.usage_in_bytes")
-        return _number(self._current)
+        return _number(self._open("memory", "memory.current" if V2 in self._folders else "memory.usage_in_bytes"))
 
     def task_count(self) -> int:
         return _number(self._tasks)
@@ -96,7 +97,7 @@ class Cgroup(ABC):
     def remove(self) -> None:
         """A cgroup that still holds a process stays, until the tree is closed or swept."""
         while self._fds:
-            os.close(self._fds.pop())
+            os.close(self._fds.popitem()[1])
         for folder in set(self._folders.values()):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
@@ -105,8 +106,9 @@ class Cgroup(ABC):
         return f"{self._folders.get(V2) or self._folders[controller]}/{file}"
 
     def _open(self, controller: str, file: str) -> int:
-        self._fds.append(os.open(self._path(controller, file), os.O_RDONLY))
-        return self._fds[-1]
+        if file not in self._fds:
+            self._fds[file] = os.open(self._path(controller, file), os.O_RDONLY)
+        return self._fds[file]
 
 
 class CgroupV2(Cgroup):
@@ -116,14 +118,13 @@ class CgroupV2(Cgroup):
     def freeze(self, frozen: bool) -> None:
         write(self._path(V2, "cgroup.freeze"), int(frozen))
 
-    def unthrottle(self) -> None:
-        write(self._path(V2, "cpu.max"), "max")
+    def _throttle(self, quota_us: int | None) -> None:
+        write(self._path(V2, "cpu.max"), f"{quota_us or 'max'} {_PERIOD_US}")
 
     def _set_up(self, limits_swap: bool) -> None:
         write(self._path(V2, "memory.max"), self._memory_bytes)
         if limits_swap:
             write(self._path(V2, "memory.swap.max"), 0)
-        write(self._path(V2, "cpu.max"), f"{self._quota_us} {_PERIOD_US}")
         self._cpu = self._open(V2, "cpu.stat")
         self._events = self._open(V2, "memory.events")
         self._highest = 0
@@ -153,14 +154,13 @@ class CgroupV1(Cgroup):
     def freeze(self, frozen: bool) -> None:
         write(self._path("freezer", "freezer.state"), "FROZEN" if frozen else "THAWED")
 
-    def unthrottle(self) -> None:
-        write(self._path("cpu", "cpu.cfs_quota_us"), -1)
+    def _throttle(self, quota_us: int | None) -> None:
+        write(self._path("cpu", "cpu.cfs_quota_us"), quota_us or -1)
 
     def _set_up(self, limits_swap: bool) -> None:
         write(self._path("memory", "memory.limit_in_bytes"), self._memory_bytes)
         if limits_swap:
             write(self._path("memory", "memory.memsw.limit_in_bytes"), self._memory_bytes)
-        write(self._path("cpu", "cpu.cfs_quota_us"), self._quota_us)
         self._cpu = self._open("cpuacct", "cpuacct.usage")
         self._peak = self._open("memory", "memory.max_usage_in_bytes")
         self._oom = self._open("memory", "memory.oom_control")
@@ -170,8 +170,8 @@ class CgroupV1(Cgroup):
         if total < _TICK_NS:
             return total, 0
         # The total is exact, but the split is sampled at the scheduler's tick.
-        _, user, _, system = read(self._path("cpuacct", "cpuacct.stat")).split()
-        return total, total * int(system) // max(1, int(user) + int(system))
+        user, system = map(int, _table(self._open("cpuacct", "cpuacct.stat")).values())
+        return total, total * system // max(1, user + system)
 
     def _memory(self) -> tuple[int, bool, bool]:
         peak = _number(self._peak)
