@@ -5,6 +5,7 @@ import threading
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import event
 
 from stockade import Unavailable
 from stockade.settings import Settings
@@ -139,3 +140,22 @@ def test_a_damaged_line_is_kept_and_its_neighbours_are_shipped(store, site):
     store.ship(orphans=True)
     assert {row.id for row in store.tables().audit.export()} == {first.id, second.id}
     assert [path.name for path in segment.parent.iterdir()] == ["orphan.jsonl.damaged"]
+
+
+@pytest.mark.parametrize("tenant", ["ann", None])
+def test_sqlite_takes_as_few_steps_for_the_oldest_page_as_for_the_newest(tmp_path, tenant):
+    steps = []
+
+    def count_steps(connection, cursor, *statement):
+        cursor.connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def steps_for(before):
+        steps.clear()
+        assert len(trail.page(tenant, 5, before)[0]) == 5
+        return len(steps)
+
+    with Store(Settings(data_dir=str(tmp_path))) as store:
+        trail = store.tables().audit
+        trail.add([record(tenant_id="ann") for _ in range(1000)])
+        event.listen(store.tables().database._engine, "before_cursor_execute", count_steps)
+        assert 0 < steps_for(20) < 2 * steps_for(None)

@@ -56,8 +56,8 @@ class AuditTrail:
     def page(self, tenant: str | None, limit: int, before: int | None = None) -> tuple[list[AuditRow], int | None]:
         """Newest first, and the `before` of the next page if there is one. Stored output may shorten a page."""
         before = _END if before is None else before
-        if tenant is None:
-            query = select(runs).where(runs.c.position < before).order_by(runs.c.position.desc())
+        if tenant is None or self._database.is_sqlite:  # which seeks by only the first column of the pair below
+            query = _rows_of(tenant).where(runs.c.position < before).order_by(runs.c.position.desc())
         else:
             # With a plain equality, PostgreSQL may walk back through every other tenant's newer rows.
             earlier = tuple_(runs.c.tenant_id, runs.c.position) < (tenant, before)
@@ -74,7 +74,7 @@ class AuditTrail:
         return rows, None
 
     def export(self, tenant: str | None = None, since: datetime | None = None) -> Iterator[AuditRow]:
-        query = select(runs) if tenant is None else select(runs).where(runs.c.tenant_id == tenant)
+        query = _rows_of(tenant)
         with self._database.snapshot() as connection:
             yield from oldest_first(connection, query.where(runs.c.created_at >= since) if since else query)
 
@@ -82,6 +82,10 @@ class AuditTrail:
 def oldest_first(connection: Connection, query: Select[Any]) -> Iterator[AuditRow]:
     with connection.execute(query.order_by(runs.c.position), execution_options={"yield_per": 200}) as rows:
         yield from map(AuditRow.of, rows.mappings())
+
+
+def _rows_of(tenant: str | None) -> Select[Any]:
+    return select(runs) if tenant is None else select(runs).where(runs.c.tenant_id == tenant)
 
 
 def _storable(record: Record) -> Record:

@@ -32,11 +32,11 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._is_sqlite = not settings.postgres_url
+        self.is_sqlite = not settings.postgres_url
         self._engine = _postgres(settings.postgres_url) if settings.postgres_url else _sqlite(sqlite_path(settings))
         self._migrated = False
         # SQLite makes a second writer sleep and try again, which is slower than waiting here.
-        self._one_writer = threading.Lock() if self._is_sqlite else contextlib.nullcontext()
+        self._one_writer = threading.Lock() if self.is_sqlite else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -59,7 +59,7 @@ class Database:
 
     def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that can say what to do on a conflict."""
-        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -78,7 +78,7 @@ class Database:
             raise DatabaseFailed(f"the database failed: {cause}") from None
 
     def _begin(self, connection: Connection, on_sqlite: str, on_postgres: str) -> None:
-        if self._is_sqlite:
+        if self.is_sqlite:
             connection.exec_driver_sql(on_sqlite)
         else:
             connection.execution_options(isolation_level=on_postgres)
@@ -86,7 +86,7 @@ class Database:
     @contextlib.contextmanager
     def _transaction(self, connection: Connection, alone: bool) -> Iterator[None]:
         self._begin(connection, "BEGIN IMMEDIATE", "READ COMMITTED")
-        if alone and not self._is_sqlite:
+        if alone and not self.is_sqlite:
             connection.execute(select(func.pg_advisory_xact_lock(_LOCK_NUMBER)))
         yield
         connection.commit()
