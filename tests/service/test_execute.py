@@ -147,6 +147,16 @@ def test_a_foreign_host_or_origin_is_refused(server, headers, status_code):
     assert server.http.post(EXECUTE, json=VALID, headers=headers).status_code == status_code
 
 
+@pytest.mark.parametrize("body", [json.dumps(VALID), "{", "{}", json.dumps(VALID | {"language": "none"})])
+def test_the_express_lane_answers_as_the_framework_does(server, body):
+    def answer(**headers):
+        response = server.http.post(EXECUTE, content=body, headers=headers)
+        fields = {name: value for name, value in response.json().items() if name in ("stdout", "status", "detail")}
+        return response.status_code, set(response.headers), response.headers["Content-Type"], [*response.json()], fields
+
+    assert answer() == answer(Origin=server.url)  # an Origin sends it the long way
+
+
 def test_health_and_languages(server):
     assert [server.http.get(path).status_code for path in ("/healthz", "/readyz", "/no", EXECUTE)] == [
         200,

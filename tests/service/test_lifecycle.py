@@ -1,5 +1,7 @@
+import contextlib
 import http.client
 import json
+import resource
 import signal
 import socket
 import subprocess
@@ -31,6 +33,30 @@ def test_a_run_is_stopped_when_its_caller_has_gone():
         sleeper.wait_for_end()
         assert server.execute("print(1)")["stdout"] == "1\n"
         assert "Traceback" not in server.log.read_text()
+
+
+def test_half_a_body_runs_nothing_and_is_no_fault_of_ours():
+    with own_server() as server:
+        with contextlib.closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as caller:
+            body = json.dumps({"language": "py", "code": ""})
+            caller.request("POST", "/api/v1/execute", body, {"Content-Length": len(body) + 1})
+        server.execute("", task_id="whole")
+        server.process.terminate()
+        server.process.wait(60)
+        lines = [json.loads(line) for line in server.log.read_text().splitlines()]
+    assert ([line["task_id"] for line in lines if "run_id" in line], {line["level"] for line in lines}) == (
+        ["whole"],
+        {"info"},
+    )
+
+
+def test_the_server_may_hold_as_many_callers_as_the_hard_limit_allows():
+    usual = _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, usual)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1000, most))
+        server = stack.enter_context(own_server())
+        assert resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE) == (most, most)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -28,6 +28,14 @@ def of(cores: float, memory: int, slots: int | None) -> Capacity:
     return Capacity(slots or max(_LEAST_SLOTS, int(2 * cores)), cores, memory * 9 // 10)
 
 
+def allow_most_files() -> None:
+    """The usual soft limit of 1,024 is for programs that call `select`."""
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def cpu_features() -> str:
     with open("/proc/cpuinfo") as described:
         return next((line for line in described if line.startswith(("flags", "Features"))), "")

@@ -16,10 +16,11 @@ from stockade.service import audit_routes, batch_routes, errors, job_routes, jud
 from stockade.service.bodies import body_schemas
 from stockade.service.compat.routes import stand_ins
 from stockade.service.console import routes as console
+from stockade.service.express import with_express_lane
 from stockade.service.gate import Gate
 from stockade.service.guard import guarded
 from stockade.service.mcp_route import mcp_route
-from stockade.service.routes import ROUTES
+from stockade.service.routes import ROUTES, execute
 from stockade.service.sessions import Sessions
 
 
@@ -59,4 +60,4 @@ def create_app(gate: Gate, jobs: Jobs) -> ASGIApp:
             security=[{"key": []}, {}],
         ),
     )
-    return guarded(app, gate.doorman, origins)
+    return guarded(with_express_lane(app, [execute, session_routes.execute_in_session]), gate.doorman, origins)

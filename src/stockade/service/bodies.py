@@ -10,6 +10,8 @@ from litestar.exceptions import HTTPException
 from litestar.openapi.spec import OpenAPIMediaType, Operation, Reference, RequestBody
 
 from stockade.model.errors import InvalidRequest
+from stockade.service.access import gate_of
+from stockade.service.callers import caller_has_gone
 
 T = TypeVar("T")
 
@@ -20,16 +22,19 @@ _PIECE_BYTES = 1 << 20
 
 
 async def read_body(request: Request[Any, Any, Any]) -> bytearray:
-    body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-    except HTTPException as error:
-        if error.status_code == 413:
-            limit = request.route_handler.resolve_request_max_body_size()
-            error.detail = f"the body is larger than {limit} bytes (setting: max_body_bytes)"
-        raise
-    return body
+    """Not the framework's reader, which first parses every header."""
+    limit, body = gate_of(request).settings.max_body_bytes, bytearray()
+    announced = float(dict(request.scope["headers"]).get(b"content-length", 0))  # int() minds 5,000 zeros
+    while announced <= limit:
+        message = await request.receive()
+        if message["type"] != "http.request":
+            raise caller_has_gone()
+        body += message["body"]
+        if len(body) > limit:
+            break
+        if not message["more_body"]:
+            return body
+    raise HTTPException(status_code=413, detail=f"the body is larger than {limit} bytes (setting: max_body_bytes)")
 
 
 async def read_json(request: Request[Any, Any, Any], decoder: "msgspec.json.Decoder[T]") -> T:

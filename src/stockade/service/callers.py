@@ -6,29 +6,47 @@ from typing import Any, TypeVar
 
 from litestar import Request
 from litestar.exceptions import HTTPException
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 T = TypeVar("T")
 
-# Most runs are over before this, and never pay for a watcher.
-_GRACE_S = 0.02
+
+class _Presence:
+    gone = False
+    waiter: "asyncio.Task[Any] | None" = None  # a connection's requests are served one at a time
+
+
+class HttpConnection(HttpToolsProtocol):
+    """Tells `while_connected` of its end, so that no request needs a task or a timer to watch for that."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._presence = _Presence()
+        self.app_state = self.app_state | {"presence": self._presence}
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._presence.gone = True
+        if self._presence.waiter:
+            self._presence.waiter.cancel()
+
+
+def caller_has_gone() -> HTTPException:
+    return HTTPException(status_code=499, detail="the caller has gone")
 
 
 async def while_connected(request: Request[Any, Any, Any], work: Awaitable[T]) -> T:
-    """Await the work, and cancel it if the caller hangs up. The body must have been read."""
-    loop, watchers = asyncio.get_running_loop(), []
-
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        deadline.reschedule(0)
-
-    timer = loop.call_later(_GRACE_S, lambda: watchers.append(loop.create_task(watch())))
+    """Await the work, and cancel it if the caller hangs up."""
+    presence: _Presence = request.scope["state"]["presence"]
+    task = presence.waiter = asyncio.current_task()
+    assert task
+    if presence.gone:
+        task.cancel()
     try:
-        async with asyncio.timeout(None) as deadline:
-            return await work
-    except TimeoutError:
-        raise HTTPException(status_code=499, detail="the caller has gone") from None
+        return await work
+    except asyncio.CancelledError:
+        if presence.gone and not task.uncancel():
+            raise caller_has_gone() from None
+        raise
     finally:
-        timer.cancel()
-        for watcher in watchers:
-            watcher.cancel()
+        presence.waiter = None

@@ -70,15 +70,13 @@ def problem_of(error: Exception) -> Problem:
     return Problem(500, "Stockade failed; the server's log has the cause")
 
 
-def _ours(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+def response_to(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+    if isinstance(error, HTTPException):
+        wrong = error.extra if isinstance(error, ValidationException) and isinstance(error.extra, list) else []
+        detail = "; ".join(f"{each.get('key')}: {each.get('message')}" for each in wrong)
+        return problem(error.status_code, detail or error.detail, error.headers)
     found = problem_of(error)
     return problem(found.status_code, found.detail, refusal(error)[1] if isinstance(error, StockadeError) else None)
 
 
-def _framework(request: Request[Any, Any, Any], error: HTTPException) -> Response[Problem]:
-    wrong = error.extra if isinstance(error, ValidationException) and isinstance(error.extra, list) else []
-    detail = "; ".join(f"{each.get('key')}: {each.get('message')}" for each in wrong)
-    return problem(error.status_code, detail or error.detail, error.headers)
-
-
-HANDLERS: dict[Any, Any] = {HTTPException: _framework, Exception: _ours}
+HANDLERS: dict[Any, Any] = {HTTPException: response_to, Exception: response_to}

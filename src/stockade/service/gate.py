@@ -13,7 +13,7 @@ from stockade.library.fan_out import in_order
 from stockade.model.errors import StockadeError
 from stockade.model.language import LanguageInfo
 from stockade.model.request import Content, Request, as_bytes
-from stockade.model.result import Result, internal_error, new_id
+from stockade.model.result import Compilation, Result, internal_error, new_id
 from stockade.model.runner import RequestLike, to_request
 from stockade.model.stopwatch import Stopwatch
 from stockade.service import logs
@@ -26,6 +26,7 @@ from stockade.store.meter import Release
 from stockade.store.record import CANCELLED, LOSS_LISTENER, Record
 from stockade.store.store import Store
 
+_TELL_AFTER_S = 0.05
 _SHIP_EVERY_S = 0.4
 _LAST_SHIPMENT_S = 10
 
@@ -55,7 +56,8 @@ class Gate:
         self.executor = executor
         self.quotas = Quotas(self.settings)
         self.doorman = Doorman(store)
-        self.metrics = Metrics(store.spool)
+        self.metrics = Metrics(store.spool, catch_up=self._tell)
+        self._untold: list[tuple[Record, Compilation | None, str | None]] = []
         # Each moves some of this server's latest records into the database.
         self.shippers: list[Callable[[], Awaitable[None]]] = [lambda: asyncio.to_thread(store.ship)]
         self._shipper = Chore("write the audit trail", _SHIP_EVERY_S, lambda: store.ship(orphans=True))
@@ -86,10 +88,24 @@ class Gate:
             request = replace(request, partner=partner)
         return self.quotas.constrain(request)
 
+    def tell_later(self, record: Record, result: Result) -> None:
+        """Count and log a run. Several at once cost much less than each alone, whose code the CPU has to fetch anew."""
+        if not self._untold:
+            asyncio.get_running_loop().call_later(_TELL_AFTER_S, self._tell)
+        self._untold.append((record, result.compile, result.reason))
+
     async def aclose(self) -> None:
+        self._tell()
         await self.quotas.close()
         await asyncio.to_thread(self.doorman.close)
         await asyncio.to_thread(self._shipper.stop, _LAST_SHIPMENT_S)
+
+    def _tell(self) -> None:
+        untold, self._untold = self._untold, []
+        for record, compilation, reason in untold:
+            self.metrics.count(record, compilation)
+            if self.settings.log_runs:
+                logs.run_ended(record, reason)
 
 
 class Passage:
@@ -179,13 +195,8 @@ class Passage:
             stderr=result.stderr_bytes if settings.audit_output else None,
         )
         # Only the record has to come before the answer.
-        asyncio.get_running_loop().call_soon(self._tell_of, record, result)
+        gate.tell_later(record, result)
         gate.store.spool.append(record)
-
-    def _tell_of(self, record: Record, result: Result) -> None:
-        self._gate.metrics.count(record, result.compile)
-        if self._gate.settings.log_runs:
-            logs.run_ended(record, result.reason)
 
     def _record_unfinished(self, error: BaseException | None) -> None:
         """Its use of the CPU is not known, so the quota is charged the most that it could have been."""

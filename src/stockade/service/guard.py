@@ -25,13 +25,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def foreign_header(headers: dict[bytes, bytes]) -> str | None:
+@functools.lru_cache(maxsize=16)
+def _foreign_header(raw_host: bytes, origin: bytes | None) -> str | None:
     """A foreign Host is DNS rebinding, and a foreign Origin is another site's script or form."""
-    host = headers.get(b"host", b"").decode("latin-1")
+    host = raw_host.decode("latin-1")
     found = _HOST_AND_PORT.fullmatch(host)
     if not found or not is_loopback(found["v6"] or found["name"]):
         return f"the Host {host[:100]!r} is not this machine's loopback"
-    origin = headers.get(b"origin")
     if origin is not None and origin.decode("latin-1").lower() != f"http://{host.lower()}":
         return f"the Origin {origin[:100].decode('latin-1')!r} is not this server's own"
     return None
@@ -43,14 +43,15 @@ def indirect(scope: Scope, headers: dict[bytes, bytes]) -> str | None:
         return f"the header {min(_FORWARDING & headers.keys()).decode()} shows a proxy, and that needs a key"
     if not is_loopback((scope["client"] or ("",))[0]):
         return "a request from another machine needs a key"
-    return foreign_header(headers)
+    return _foreign_header(headers.get(b"host", b""), headers.get(b"origin"))
 
 
 def _foreign_origin(headers: dict[bytes, bytes], allowed: list[str]) -> str | None:
     """A browser sends a password that it remembers with any site's request. Behind a proxy the scheme is not known."""
-    origin = headers.get(b"origin", b"").decode("latin-1").lower()
+    if not (origin := headers.get(b"origin", b"").decode("latin-1").lower()):
+        return None
     own = origin.partition("://")[2] == headers.get(b"host", b"").decode("latin-1").lower()
-    if not origin or own or origin in allowed or "*" in allowed:
+    if own or origin in allowed or "*" in allowed:
         return None
     return f"the Origin {origin[:100]!r} is not allowed (setting: allowed_origins)"
 

@@ -75,11 +75,13 @@ def _histogram(name: str, meaning: str, timing: Timing) -> Metric:
 class Metrics:
     """Add to `sources` whatever is to be asked at each scrape."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, catch_up: Callable[[], None]) -> None:
+        """`catch_up` counts the runs that have ended and are not counted yet."""
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.sources: list[Source] = [self._own]
         self.collect: Callable[[], Awaitable[list[Metric]]] = self._from_sources
         self._spool = spool
+        self._catch_up = catch_up
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._runs = Counter("stockade_runs", "Runs that have ended", ["language", "status"], registry=registry)
@@ -121,6 +123,7 @@ class Metrics:
         return [self._runs.labels(language, status), *(histogram.labels(language) for histogram in self._histograms)]
 
     async def _own(self) -> list[Metric]:
+        self._catch_up()
         records, lag_s = self._spool.backlog()
         return [
             *self._registry.collect(),

@@ -1,5 +1,6 @@
 """Listens, serves, and on SIGTERM or SIGINT finishes the runs that are under way."""
 
+import asyncio
 import contextlib
 import functools
 import gc
@@ -14,11 +15,14 @@ import uvicorn
 import uvloop
 from litestar.types import ASGIApp
 
+from stockade.host.capacity import allow_most_files
 from stockade.model.errors import InvalidSettings
 from stockade.model.limits import MIB
 from stockade.model.request import DEFAULT_TENANT
 from stockade.service.app import create_app
 from stockade.service.assembly import assembled
+from stockade.service.callers import HttpConnection
+from stockade.service.gate import Gate
 from stockade.service.guard import is_loopback
 from stockade.service.logs import json_logs
 from stockade.service.websocket import PING_EVERY_S, WebSocketConnection
@@ -33,6 +37,7 @@ _log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
+    allow_most_files()  # each caller that waits for a slot holds one
     with _listen(settings.host, settings.port) as listener:
         if not is_loopback(settings.host):
             with json_logs(), Store(settings) as store:
@@ -101,7 +106,14 @@ async def _serve(
 
             app = (await stack.enter_async_context(contextlib.aclosing(Siblings(gate, seats, number)))).before(app)
             listeners.append(seats[number].listener)
+        stack.callback(asyncio.create_task(_freeze_when_loaded(gate)).cancel)
         await _answer(app, store.settings, listeners, on_ready, jobs.begin_closing)
+
+
+async def _freeze_when_loaded(gate: Gate) -> None:
+    """A full collection would hold every request up for 30 ms, to look through the database's libraries."""
+    await gate.doorman.refresh()
+    gc.freeze()
 
 
 async def _answer(
@@ -118,7 +130,7 @@ async def _answer(
 
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=HttpConnection,
         ws=WebSocketConnection,
         ws_ping_interval=PING_EVERY_S,
         ws_ping_timeout=None,
@@ -140,5 +152,6 @@ async def _answer(
         signal.signal(number, server.handle_exit)
     on_ready()
     gc.freeze()
-    sys.setswitchinterval(0.0005)  # how long a thread at database work may keep the serving loop waiting
+    # How long a thread at database work may keep the serving loop waiting, after each of a request's system calls.
+    sys.setswitchinterval(0.0001)
     await server.serve(listeners)

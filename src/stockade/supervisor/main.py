@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import gc
 import os
-import resource
 import signal
 import socket
 
 import msgspec
 import uvloop
 
-from stockade.host import leaf
+from stockade.host import capacity, leaf
 from stockade.settings import Settings
 from stockade.supervisor.switchboard import Switchboard
 
@@ -19,8 +18,7 @@ from stockade.supervisor.switchboard import Switchboard
 def main(control_fd: int) -> None:
     # A service manager signals the whole cgroup, and the owner may still have runs to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    capacity.allow_most_files()
     os.umask(0o022)
     control = socket.socket(fileno=control_fd)
     control.set_inheritable(False)
