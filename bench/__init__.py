@@ -1,1 +1,1 @@
-"""Benchmarks. Run them from the checkout: python -m bench [--quick] [SUITE ...]"""
+"""Benchmarks. Run them from the checkout: python -m bench [--quick] [SUITE[:WORD] ...]"""

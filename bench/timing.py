@@ -4,10 +4,12 @@ import math
 import random
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-_GAP_S = 0.01
+GAP_S = 0.01
 _WARM_UP_ROUNDS = 3
+_FEWEST_TURNS = 3
 
 
 class Latency(NamedTuple):
@@ -16,20 +18,45 @@ class Latency(NamedTuple):
 
 
 def interleave(
-    rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int, gap_s: float = _GAP_S
+    rivals: Mapping[str, Callable[[], str]], expected: str, rounds: int, gap_s: float = GAP_S
 ) -> dict[str, Latency]:
-    """Each call must return the expected output. The order is shuffled, since each leaves work behind for the next."""
-    samples: dict[str, list[float]] = {name: [] for name in rivals}
-    order = random.Random(0)
-    for _ in range(_WARM_UP_ROUNDS + rounds):
-        for name in order.sample(list(rivals), len(rivals)):
-            time.sleep(gap_s)
-            started = time.perf_counter()
-            output = rivals[name]()
-            samples[name].append((time.perf_counter() - started) * 1000)
-            if output != expected:
-                raise RuntimeError(f"{name} printed {output!r}, not {expected!r}")
+    """Each call must return the expected output."""
+    turns = {name: partial(timed_ms, call, expected, gap_s) for name, call in rivals.items()}
+    samples = take_turns(turns, _WARM_UP_ROUNDS + rounds)
     return {name: summarize(times[_WARM_UP_ROUNDS:]) for name, times in samples.items()}
+
+
+def take_turns(
+    turns: Mapping[str, Callable[[], float]], rounds: int, each_s: float = math.inf
+) -> dict[str, list[float]]:
+    """The order is shuffled, since each leaves work behind for the next.
+
+    A rival that would take more than `each_s` in all sits out some rounds, so that its turns still span the whole time.
+    """
+    samples: dict[str, list[float]] = {name: [] for name in turns}
+    spent_s = dict.fromkeys(turns, 0.0)
+    for number in range(rounds):
+        share = (number + 0.5) / rounds
+        for name in random.sample(list(turns), len(turns)):
+            if spent_s[name] < share * each_s or len(samples[name]) < share * _FEWEST_TURNS:
+                started = time.perf_counter()
+                samples[name].append(turns[name]())
+                spent_s[name] += time.perf_counter() - started
+    return samples
+
+
+def timed_ms(call: Callable[[], str], expected: str, rest_s: float = GAP_S) -> float:
+    started = time.perf_counter()
+    output = call()
+    elapsed_ms = (time.perf_counter() - started) * 1000
+    check(output, expected)
+    time.sleep(rest_s)
+    return elapsed_ms
+
+
+def check(output: str, expected: str) -> None:
+    if output != expected:
+        raise RuntimeError(f"the output was {output!r:.300}, not {expected!r:.50}")
 
 
 def summarize(times_ms: list[float]) -> Latency:

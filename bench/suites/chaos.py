@@ -8,8 +8,6 @@ from pathlib import Path
 from bench.table import Table
 from tests.chaos import Outcome, survive
 
-ON_REQUEST = True
-
 
 def run(quick: bool) -> Iterator[Table]:
     count, started = 200 if quick else 10_000, time.monotonic()
