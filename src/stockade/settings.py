@@ -104,6 +104,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limits: LimitSettings = LimitSettings()
     policy: Policy = "default"
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    supervisors: Annotated[int, Meta(ge=1, le=256)] | None = None
     warm: bool = True
     waiting_jails: Annotated[int, Meta(ge=0, le=256)] = 16
 

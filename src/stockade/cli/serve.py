@@ -24,7 +24,6 @@ def main(options: argparse.Namespace) -> int:
         raise HostError(remedies.NOT_LINUX)
     from stockade.service.server import serve
 
-    serve(
-        command_settings(host=options.host, port=options.port, workers=options.workers, local_runs=options.local_runs)
-    )
+    flags = {name: getattr(options, name) for name in ("host", "port", "workers", "local_runs")}
+    serve(command_settings(**flags, supervisors=1))  # it grows by --workers
     return 0

@@ -24,7 +24,7 @@ def main(options: argparse.Namespace) -> int:
 
     from stockade.service.logs import json_logs
 
-    settings = command_settings(slots=options.slots)
+    settings = command_settings(slots=options.slots, supervisors=1)
     if not settings.redis_url:
         raise InvalidSettings("a worker needs REDIS_URL, the same as its servers'")
     with json_logs():

@@ -25,7 +25,7 @@ from stockade.model.session import AsyncSession, Opening, session_request
 from stockade.model.stopwatch import Stopwatch
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
-from stockade.supervisor.handle import new_supervisor
+from stockade.supervisor.handle import Handle, new_supervisors, next_in_line, window_for
 
 T = TypeVar("T")
 
@@ -35,9 +35,11 @@ class AsyncSandbox(AsyncGrader):
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
         self.settings = settings or load_settings(**overrides)
-        self._supervisor = new_supervisor(self.settings)
-        self.window = self._supervisor.window
-        self._lines: dict[asyncio.AbstractEventLoop, asyncio.Task[AsyncLine]] = {}
+        self.window = window_for(self.settings)
+        self._supervisors = new_supervisors(self.settings)
+        self._supervisor = self._supervisors[0]  # it has the streams and the sessions
+        self._under_way = [0] * len(self._supervisors)
+        self._lines: dict[tuple[asyncio.AbstractEventLoop, Handle], asyncio.Task[AsyncLine]] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -56,8 +58,9 @@ class AsyncSandbox(AsyncGrader):
     ) -> Result:
         """Run one program. With `wait_s`, raise `Busy` if its turn has not come after that many seconds."""
         request = to_request(code, language, **options)
+        run = wire.Run(request, wait_s, tell_waits=bool(stopwatch))
         try:
-            return await self._call(wire.Run(request, wait_s, tell_waits=bool(stopwatch)), wire.RESULT, stopwatch)
+            return await self._call(run, wire.RESULT, stopwatch, next_in_line(self._under_way))
         except SupervisorLost as error:
             return internal_error(request, str(error))
 
@@ -98,37 +101,46 @@ class AsyncSandbox(AsyncGrader):
         await self._call(wire.WarmUp(), wire.NOTHING)
 
     async def tally(self) -> Tally:
-        """Its slots, and the times of its jails."""
+        """The slots of its first supervisor, and the times of that one's jails."""
         return await self._call(wire.ReadTally(), wire.TALLY)
 
     async def close(self) -> None:
         """Stop what still runs, and return when every jail is gone."""
-        if opening := self._lines.pop(asyncio.get_running_loop(), None):
-            (await opening).close()
-        await asyncio.to_thread(self._supervisor.close)
+        for supervisor in self._supervisors:
+            if opening := self._lines.pop((asyncio.get_running_loop(), supervisor), None):
+                (await opening).close()
+            await asyncio.to_thread(supervisor.close)
 
     async def _call(
-        self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]", stopwatch: Stopwatch | None = None
+        self,
+        call: wire.Call,
+        decoder: "msgspec.msgpack.Decoder[T]",
+        stopwatch: Stopwatch | None = None,
+        number: int = 0,
     ) -> T:
-        with contextlib.suppress(NeverHeard):
-            return wire.unpack_reply(await self._exchange(call, stopwatch), decoder)
+        supervisor = self._supervisors[number]
+        self._under_way[number] += 1
         try:
-            return wire.unpack_reply(await self._exchange(call, stopwatch), decoder)
+            with contextlib.suppress(NeverHeard):
+                return wire.unpack_reply(await self._exchange(supervisor, call, stopwatch), decoder)
+            return wire.unpack_reply(await self._exchange(supervisor, call, stopwatch), decoder)
         except SupervisorLost:
-            self._supervisor.explain_loss()
+            supervisor.explain_loss()
             raise
+        finally:
+            self._under_way[number] -= 1
 
-    async def _exchange(self, call: wire.Call, stopwatch: Stopwatch | None) -> bytearray:
-        return await (await self._line()).exchange(call, stopwatch)
+    async def _exchange(self, supervisor: Handle, call: wire.Call, stopwatch: Stopwatch | None) -> bytearray:
+        return await (await self._line(supervisor)).exchange(call, stopwatch)
 
-    async def _line(self) -> AsyncLine:
+    async def _line(self, supervisor: Handle) -> AsyncLine:
         loop = asyncio.get_running_loop()
-        opening = self._lines.get(loop)
+        opening = self._lines.get((loop, supervisor))
         if opening and opening.done() and (line := opening.result()).usable:
             return line
         if not opening or opening.done():
-            self._lines = {other: task for other, task in self._lines.items() if not other.is_closed()}
-            opening = self._lines[loop] = loop.create_task(attach(self._supervisor.connect(), AsyncLine))
+            self._lines = {key: task for key, task in self._lines.items() if not key[0].is_closed()}
+            opening = self._lines[loop, supervisor] = loop.create_task(attach(supervisor.connect(), AsyncLine))
         line = await asyncio.shield(opening)
         if not line.usable:
             raise NeverHeard("the supervisor died")

@@ -4,6 +4,7 @@ import contextlib
 import socket
 import threading
 from collections import deque
+from collections.abc import Iterator
 
 from stockade.model.errors import SupervisorLost
 from stockade.supervisor import wire
@@ -38,14 +39,21 @@ class Line:
 
     def receive(self) -> tuple[int, bytearray]:
         while not self._replies:
-            try:
-                data = self._link.recv(_CHUNK)
-            except ConnectionResetError:
-                raise NeverHeard("the supervisor died") from None
-            if not data:
-                raise SupervisorLost("the supervisor died")
-            self._replies.extend(self._frames.feed(data))
+            self._replies.extend(self.read())
         return self._replies.popleft()
+
+    def read(self) -> Iterator[tuple[int, bytearray]]:
+        """Wait for some bytes, and give the replies that they complete."""
+        try:
+            data = self._link.recv(_CHUNK)
+        except ConnectionResetError:
+            raise NeverHeard("the supervisor died") from None
+        if not data:
+            raise SupervisorLost("the supervisor died")
+        return self._frames.feed(data)
+
+    def fileno(self) -> int:
+        return self._link.fileno()
 
     def close(self) -> None:
         """Stops the runs that are still under way."""

@@ -24,7 +24,7 @@ from stockade.model.session import Session, session_request
 from stockade.model.stream import Stream, take_file
 from stockade.settings import Settings, load_settings
 from stockade.supervisor import wire
-from stockade.supervisor.handle import new_supervisor
+from stockade.supervisor.handle import new_supervisors, next_in_line, window_for
 
 T = TypeVar("T")
 
@@ -37,7 +37,9 @@ class Sandbox(Grader):
 
     def __init__(self, settings: Settings | None = None, /, **overrides: Any) -> None:
         self.settings = settings or load_settings(**overrides)
-        self._supervisor = new_supervisor(self.settings)
+        self._supervisors = new_supervisors(self.settings)
+        self._supervisor = self._supervisors[0]  # it has the streams and the sessions
+        self._lines_to: list[weakref.WeakSet[Line]] = [weakref.WeakSet() for _ in self._supervisors]
         self._idle: list[Line] = []
         weakref.finalize(self, _close_all, self._idle)
 
@@ -82,7 +84,7 @@ class Sandbox(Grader):
 
     def imap(self, requests: Iterable[RequestLike], **options: Any) -> Iterator[Result]:
         """Like `map`, but takes the requests and gives the results one by one, in order, in constant memory."""
-        return iter(Batch(self._supervisor, requests, options))
+        return iter(Batch(self._supervisors, window_for(self.settings), requests, options))
 
     def compile(self, code: Content | Request, language: str | None = None, **options: Any) -> Program:
         """Compile now, to run later on many inputs."""
@@ -97,15 +99,18 @@ class Sandbox(Grader):
         for key in [key for key, shared in list(_shared.items()) if shared is self]:
             _shared.pop(key, None)
         _close_all(self._idle)
-        self._supervisor.close()
+        for supervisor in self._supervisors:
+            supervisor.close()
 
     def _call(self, call: wire.Call, decoder: "msgspec.msgpack.Decoder[T]") -> T:
         with contextlib.suppress(IndexError, NeverHeard):  # none is idle, or its supervisor is dead or our parent's
             return wire.unpack_reply(self._exchange(self._idle.pop(), call), decoder)
+        number = next_in_line([*map(len, self._lines_to)])  # a line carries one call at a time
+        self._lines_to[number].add(line := Line(self._supervisors[number].connect()))
         try:
-            return wire.unpack_reply(self._exchange(Line(self._supervisor.connect()), call), decoder)
+            return wire.unpack_reply(self._exchange(line, call), decoder)
         except SupervisorLost:
-            self._supervisor.explain_loss()
+            self._supervisors[number].explain_loss()
             raise
 
     def _exchange(self, line: Line, call: wire.Call) -> bytearray:

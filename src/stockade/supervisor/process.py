@@ -37,9 +37,8 @@ class SupervisorProcess:
     _process: "subprocess.Popen[bytes] | Fork | None"
     _stop: "weakref.finalize[Any, SupervisorProcess]"
 
-    def __init__(self, settings: Settings, window: int) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.window = window
         self._closed = False
         self._forget()
         _everyone.add(self)

@@ -21,8 +21,7 @@ class SupervisorThread:
     pid = None
     _door: _Door
 
-    def __init__(self, settings: Settings, window: int) -> None:
-        self.window = window
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
         self._closed = False
