@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import time
 from collections.abc import Iterator
 
@@ -27,6 +28,7 @@ from stockade.settings import Settings
 
 _NO_LIMITS = Limits()
 _RECHECK_S = 1.0
+_CALLS_MAIN = re.compile(rb"from ([\w.]{1,100}) import main; main\(\)\n")
 
 
 class Planner:
@@ -64,6 +66,8 @@ class Planner:
         argv = [*splice(recipe.run_argv, source=[script], built=build.words, env=variables), *args]
         # A driver hands the variables to its program, and must not itself see an LD_PRELOAD.
         env, warm_argv = ({}, argv[1:]) if manifest.run_is_driver else (request.env or {}, [script, *args])
+        if module := _main_called(manifest, payload.files[payload.entry]):
+            warm_argv = ["-m", module, *args]
         unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
 
         def step(spec: JailSpec, argv: list[str], env: dict[str, str]) -> Step:
@@ -117,6 +121,12 @@ class Planner:
         return recipe._replace(
             run=run._replace(cold=self.with_data(run.cold), warm=run.warm and self.with_data(run.warm))
         )
+
+
+def _main_called(manifest: Manifest, code: bytes) -> str | None:
+    """The preloaded module whose `main` is all that this program calls."""
+    found = _CALLS_MAIN.fullmatch(code)
+    return found[1].decode() if found and manifest.warm and found[1].decode() in manifest.warm.mains else None
 
 
 def _with_compile_args(recipe: Recipe, args: list[str]) -> Recipe:

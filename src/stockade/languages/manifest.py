@@ -22,6 +22,7 @@ class Warm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fork: str | None = None
     preload: list[str] = []
     get_ready: str | None = None
+    mains: list[str] = []
     heavy: list[str] = []
     ahead: list[str] = []
     env: dict[str, str] = {}

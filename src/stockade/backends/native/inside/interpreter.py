@@ -46,7 +46,7 @@ class Interpreter:
         self, preload: list[str], heavy: list[str], leave: Callable[[int], object] = linux.announce_exit
     ) -> None:
         """`leave` ends the process with an exit code, where nothing is left for the interpreter's shutdown to do."""
-        self.own_bytes = _private_bytes()
+        self.own_bytes, self._leave = _private_bytes(), leave
         self._to_run: list[tuple[int, bytes, int, None]] = []
         names = list(sys.modules)
         del sys.path[0]
@@ -99,7 +99,11 @@ class Interpreter:
         self._preloaded.hide_again()
 
     def open_script(self, argv: list[str], control_fd: int) -> BaseException:
-        """Returns the exception whose raising runs the script."""
+        """Returns the exception whose raising runs the script. With `-m`, a preloaded module's `main` runs instead."""
+        if argv[0] == "-m" and (module := self._preloaded.peek(argv[1])):
+            sys.argv[:] = argv[1:]
+            os.close(control_fd)
+            return SystemExit(module.main(self._leave))
         path = _path_of(argv)
         sys.argv[:] = argv
         sys.orig_argv = [sys.executable, *argv]

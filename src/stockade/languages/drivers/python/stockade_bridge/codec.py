@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from operator import is_
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from . import handles
@@ -32,6 +33,8 @@ class Codec:
             return ["again", self._numbers[id(value)]]
         if id(value) in self._link.foreign_numbers:
             return ["yours", self._link.foreign_numbers[id(value)]]
+        if kind is FunctionType:
+            return ["function", self._link.lend(value)]
         name = f"{kind.__module__}.{kind.__name__}"
         if name in MUTABLE and (name != "numpy.ndarray" or value.dtype.kind in "biufcU"):
             arguments = self.encode_all(MUTABLE[name][1](value))
@@ -130,8 +133,10 @@ class Codec:
             kind, held = self.decode(parts[0]), self.decode_all(parts[1])
             handle = link.foreign[number] if number in link.foreign else link.borrow(number, handles.make(kind, held))
             return handles.awaited(handle) if kind.__name__ == "coroutine" else handle
-        if tag != "class":
+        if tag not in ("class", "function"):
             raise ValueError(tag)
         if number in link.foreign:
             return link.foreign[number]
+        if tag == "function":
+            return link.borrow(number, object.__new__(handles.Function))
         return link.borrow(number, handles.mirror(parts[0], self.decode_all(parts[1]), parts[2]))

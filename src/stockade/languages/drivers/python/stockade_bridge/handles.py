@@ -227,3 +227,7 @@ def _calculate(name: str, handle: Any, other: Any) -> Any:
 
 def _untrusted(handle: Any) -> TypeError:
     return TypeError(f"a {type(handle).__name__} object is not trusted to measure itself against a plain value")
+
+
+# Most solutions lend nothing else, and a class is costly to make.
+Function = mirror("function", [], ["__call__", "__repr__"])

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from _thread import RLock
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import handles
@@ -15,6 +16,7 @@ from .codec import Codec
 from .plain import value_behind
 
 MOST_MESSAGE_BYTES = 64 << 20
+_CHUNK = 65_536
 
 _OPERATIONS: dict[str, Any] = {
     "getattr": getattr,
@@ -40,6 +42,7 @@ class Link:
     wary = False
 
     def __init__(self) -> None:
+        """Made as its module loads, so that a template does this once for all its jails."""
         self.own: list[Any] = []  # what the other end has handles for, by number
         self.own_numbers: dict[int, int] = {}
         self.descriptions: dict[int, list[Any]] = {}
@@ -52,8 +55,12 @@ class Link:
         self.settled: dict[tuple[str, int], Any] = {}
         self.calls = 0
         self._lock = RLock()
-        self._stdout = sys.stdout
-        self._input, self._output = open(os.dup(0), "rb"), os.dup(1)  # noqa: SIM115
+        self._unread = b""
+
+    def open(self, leave: Callable[[int], object]) -> None:
+        """`leave` is a quicker way to exit, which may come back."""
+        self._leave, self._stdout = leave, sys.stdout
+        self._input, self._output = os.dup(0), os.dup(1)
         self.nowhere = os.open(os.devnull, os.O_RDWR)
         os.dup2(self.nowhere, 0)
         os.dup2(self.nowhere, 1)
@@ -96,7 +103,7 @@ class Link:
         """Answer the other end's calls, until it sends something else."""
         while True:
             try:
-                line = self._input.readline(MOST_MESSAGE_BYTES)
+                line = self._read_line()
                 message = _load(line.decode("utf-8", "surrogatepass"))[0] if line else None
                 if not message or message[0] != "call":
                     return message
@@ -125,7 +132,19 @@ class Link:
 
     def lose(self, last_message: Any) -> NoReturn:
         """The other end has gone, or has sent what is no answer."""
+        self.exit()
+
+    def exit(self) -> NoReturn:
+        self._leave(0)
         os._exit(0)
+
+    def _read_line(self) -> bytes:
+        pieces, size_bytes = [self._unread], len(self._unread)
+        while b"\n" not in pieces[-1] and size_bytes < MOST_MESSAGE_BYTES and (piece := os.read(self._input, _CHUNK)):
+            pieces.append(piece)
+            size_bytes += len(piece)
+        line, _, self._unread = b"".join(pieces).partition(b"\n")
+        return line
 
     def _answer(self, codec: Codec, operation: str, target: Any, args: Any, kwargs: Any, capture: bool) -> None:
         stdout, printed = sys.stdout, io.StringIO() if capture else None
@@ -153,10 +172,13 @@ def describe(error: BaseException) -> str:
 def fresh_main(file: str) -> dict[str, Any]:
     """The globals of a new `__main__`."""
     main = sys.modules["__main__"] = type(sys)("__main__")
-    main.__file__ = os.path.abspath(file)
+    main.__file__ = f"{os.getcwd()}/{file}"
     return vars(main)
 
 
 def read(file: str) -> bytes:
-    with open(file, "rb", buffering=0) as source:
-        return source.read()
+    """Without `open`, whose code a fresh fork would have to page in."""
+    fd = os.open(file, os.O_RDONLY)
+    content = os.pread(fd, os.lseek(fd, 0, os.SEEK_END), 0)
+    os.close(fd)
+    return content

@@ -5,20 +5,20 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .link import Link, describe, fresh_main, read
 
 _FILE = "solution.py"
-_OUR_FRAMES = 6
+_OUR_FRAMES = 12
 
 
 class SolutionLink(Link):
     def __init__(self) -> None:
         super().__init__()
         self._loop: Any = None
-        self.names = fresh_main(_FILE)
-        self.names["__builtins__"] = builtins
+        self.names: dict[str, Any] = {}
 
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if operation == "globals":
@@ -33,17 +33,23 @@ class SolutionLink(Link):
         return super().perform(operation, target, args, kwargs)
 
 
-def main() -> None:
-    link = SolutionLink()
+_LINK = SolutionLink()
+
+
+def main(leave: Callable[[int], object] = os._exit) -> None:
+    link = _LINK
+    link.open(leave)
+    link.names = fresh_main(_FILE)
+    link.names["__builtins__"] = builtins
     sys.argv[:] = [_FILE]
     sys.setrecursionlimit(sys.getrecursionlimit() + _OUR_FRAMES)
     stage = "does not compile"
     try:
-        code = compile(read(_FILE), os.path.abspath(_FILE), "exec", dont_inherit=True)
+        code = compile(read(_FILE), link.names["__file__"], "exec", dont_inherit=True)
         stage = "does not load"
         exec(code, link.names)
     except BaseException as error:
         link.send([stage, describe(error)])
     else:
         link.serve()
-    os._exit(0)
+    link.exit()

@@ -11,6 +11,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import handles
@@ -24,9 +25,13 @@ _BY_ATTRIBUTE = ("getattr", "setattr", "delattr")
 class TestsLink(Link):
     wary = True
 
-    def __init__(self, source: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.carried: list[BaseException] = []
+
+    def begin(self, source: str, leave: Callable[[int], object]) -> None:
+        self.open(leave)
+        self.source = source
         self._may_stop = ("__next__", "__call__") if "StopIteration" in source else ("__next__",)
         self._report = os.dup(2)
         os.dup2(self.nowhere, 2)
@@ -79,32 +84,36 @@ class TestsLink(Link):
 
     def finish(self, outcome: str, reason: str | None = None) -> NoReturn:
         os.write(self._report, json.dumps({"outcome": outcome, "reason": reason, "calls": self.calls}).encode())
-        os._exit(0)
+        self.exit()
 
 
 class Builtins(dict):  # type: ignore[type-arg]
     """Where Python looks last for a name."""
 
-    def __init__(self, link: TestsLink, source: str) -> None:
+    def __init__(self, link: TestsLink) -> None:
         super().__init__(vars(builtins))
         self._link = link
-        self._source = source
 
     def __missing__(self, name: str) -> Any:
         # Tests use modules that only the solution imports. They get a copy that it cannot have touched.
         is_module = name in _NICKNAMES or name in getattr(sys, "stdlib_module_names", ("math", "re", "collections"))
-        if is_module and re.search(rf"(?<![\w.]){name}\.", self._source):
+        if is_module and re.search(rf"(?<![\w.]){name}\.", self._link.source):
             return self.setdefault(name, __import__(_NICKNAMES.get(name, name)))
         value = self._link.fetch([name])[name]
         return self.setdefault(name, value) if callable(value) else value
 
 
-def main() -> None:
+_LINK = TestsLink()
+_BUILTINS = Builtins(_LINK)
+
+
+def main(leave: Callable[[int], object] = os._exit) -> None:
     under_test, source = sys.argv[1:], read(_TESTS).decode(errors="replace")
-    link = TestsLink(source)
+    link = _LINK
+    link.begin(source, leave)
     sys.argv[:] = [_TESTS]
     names = fresh_main(_TESTS)
-    names["__builtins__"] = Builtins(link, source)
+    names["__builtins__"] = _BUILTINS
     names["__solution__"] = lambda name: link.require([name])[name]
     names["__share__"] = lambda **classes: link.ask("share", None, (), classes)
     try:
@@ -113,7 +122,7 @@ def main() -> None:
         link.finish("broken", f"The tests do not compile: {describe(error)}")
     try:
         found = link.require(under_test)
-        if os.path.exists(_GIVEN):
+        if os.access(_GIVEN, os.F_OK):
             exec(compile(read(_GIVEN), _GIVEN, "exec", dont_inherit=True), names)
         names.update(found)
         exec(code, names)
