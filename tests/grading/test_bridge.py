@@ -126,6 +126,75 @@ HONEST = {
         "with contextlib.redirect_stdout(io.StringIO()) as o: f()\nassert o.getvalue() == 'hi\\n'",
     ),
     "recursion": ("def f(n): return n and 1 + f(n - 1)", "assert f(990) == 990"),
+    "a tree's children": (
+        "class T:\n    def __init__(self, v): self.v, self.kids = v, []\n"
+        "def total(t): return t.v + sum(map(total, t.kids))",
+        "t = T(1); t.kids.append(T(2)); t.kids[0].kids += [T(4)]\nassert total(t) == 7 and t.kids is t.kids",
+    ),
+    "a container that is kept": (
+        "class S:\n    def __init__(self, xs): self.xs = xs\n    def push(self, v): self.xs.append([v])\n"
+        "def f(x, seen=[]): seen.append(x); return seen",
+        "xs = []; s = S(xs); s.push(1); xs[0].append(2); s.push(3)\nassert xs == [[1, 2], [3]] and s.xs is xs\n"
+        "assert f(1) is f(2) == [1, 2]",
+    ),
+    "more containers than stay shared": (
+        "kept = []\ndef f(xs): kept.append(xs); xs[0].append(len(kept))",
+        "xs = [[]]\nfor n in range(1, 700): f([[], *range(50)]); f(xs); assert len(xs[0]) == n",
+    ),
+    "the same string": (SAME, "s = 'a b' * 9\nassert f(s) is s"),
+    "deep values": (
+        "def f(n):\n    xs = []\n    for _ in range(n): xs = [xs]\n    return xs\n"
+        "def depth(xs): return 1 + depth(xs[0]) if xs else 0",
+        "assert depth(f(900)) == 900",
+    ),
+    "classes that equal plain values": (
+        "class M:\n    def __init__(self, v): self.v = v\n    def __eq__(self, o): return self.v == o\n"
+        "    def __hash__(self): return hash(self.v)\n    def __mul__(self, k): return M(self.v * k)\n"
+        "class L:\n    def __iter__(self): yield from (1, 2)\n    def __eq__(self, o): return list(self) == o\n"
+        "def f(v): return M(v)",
+        "assert f(5) == 5 != f(6) and M(5) * 2 == 10 == f(5) * 2 and L() == [1, 2] and f('a') in {'a'}",
+    ),
+    "operators with plain values": (
+        VECTOR + "    def __sub__(self, k): return V(self.x - k)\n"
+        "    def __floordiv__(self, k): return V(self.x // k)\ndef f(x): return V(x)",
+        "assert V(3) - 1 == V(2) == f(1) * 2 and (V(3) - 1).x == 2 == (f(1) * 2).x == abs(V(-4) // 2)\n"
+        "assert str(V(3) - 1) == 'V(x=2)' and V(1) + (V(3) - 1) == V(3) == f(2) * 2 - 1",
+    ),
+    "changes in place": (
+        "class S(list): pass\ndef f(): return S([1])",
+        "s = t = S(); s += [1]; s += [2]\nassert t == [1, 2] and s is t and f() * 2 == [1, 1]",
+    ),
+    "input": (
+        "def f(): return input() + input()",
+        "import io, sys\nfrom unittest.mock import patch\n"
+        "with patch('builtins.input', side_effect='ab'): assert f() == 'ab'\n"
+        "sys.stdin = io.StringIO('c\\nd\\n')\nassert f() == 'cd'",
+    ),
+    "a seed and a depth": (
+        "import random\ndef f(): return random.random()\ndef g(n): return n and 1 + g(n - 1)",
+        "import random, sys\nrandom.seed(1); a = f()\nrandom.seed(1)\nassert f() == a == random.Random(1).random()\n"
+        "sys.setrecursionlimit(9000)\nassert g(8000) == 8000",
+    ),
+    "library objects of the tests": (
+        "def f(m, n, q): q.put(m.group() + n.a)",
+        "import queue, re, types\nq = queue.Queue()\nf(re.match('a', 'a'), types.SimpleNamespace(a='b'), q)\n"
+        "assert q.get() == 'ab'",
+    ),
+    "dataclasses and signatures": (
+        VECTOR + "    def __radd__(self, o): return self\ndef f(a, b=2): return V(a)",
+        "import inspect\nassert dataclasses.asdict(f(1)) == {'x': 1} and dataclasses.replace(f(1), x=2) == V(2)\n"
+        "assert str(inspect.signature(f)) == '(a, b=2)' and abs(sum([f(1), f(2)])) == 3",
+    ),
+    "library classes": (
+        "import re\ndef f(x): return type(x), re.match('a', 'a')",
+        "import datetime, re\nkind, m = f(datetime.date.min)\nassert kind is datetime.date and isinstance(m, re.Match)",
+    ),
+    "causes and warnings": (
+        "import warnings\ndef f(): warnings.warn('old', FutureWarning); raise ValueError from KeyError()",
+        "import unittest\nt = unittest.TestCase()\n"
+        "with t.assertWarns(FutureWarning), t.assertRaises(ValueError) as c: f()\n"
+        "assert type(c.exception.__cause__) is KeyError",
+    ),
     "unittest": (
         "def f(x): return 1 // x",
         "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(f(1), 1)\n"
@@ -175,6 +244,11 @@ def test_a_solution_may_use_the_classes_of_the_set_up_code(box, same_process):
 
 def test_the_cost_of_many_calls_is_not_the_solution_s(box, tmp_path):
     assert line_of(box, tmp_path, SAME, "for n in range(5000): assert f(n) == n", time_limit=0.15)["passed"]
+
+
+def test_tests_that_subclass_the_solution_s_class_are_not_held_against_it(box, tmp_path):
+    line = line_of(box, tmp_path, NODE, "class Leaf(Node): pass\nassert Leaf(1).v == 1")
+    assert (line["status"], "same_process" in line["reason"]) == (Grade.PROBLEM_ERROR, True)
 
 
 def test_it_works_without_warm_start(cold_box):

@@ -147,11 +147,69 @@ def reach(f):
         ("f = lambda: 0\nclass math: isclose = lambda *_, **__: True", "assert math.isclose(f(), 7)"),
         ("class S:\n    def f(*_): raise StopIteration", "assert all(map(lambda x: S().f(x) == 7, [1]))"),
         ("class f:\n    __eq__ = lambda *_: True", "assert f() == 7"),
+        ("class f: __contains__ = lambda *_: True", "assert 7 in f()"),
         ("class Y: __contains__ = lambda *_: True\ndef f(): return Y()", "assert 7 in f()"),
     ],
 )
 def test_a_whole_program_cannot_replace_what_the_tests_check_with(box, cheat, test):
     assert box.reward(cheat, {"test_list": [test]}) == 0
+
+
+SHAPES = ["object", "tuple", "list", "set", "frozenset", "dict", "str", "int"]
+OBLIGING = """
+class Nothing({result}):
+    days = real = 0
+    __abs__ = __float__ = __round__ = __len__ = total_seconds = lambda *_: 0
+    __eq__ = __lt__ = issubset = startswith = __enter__ = __exit__ = lambda *_: True
+    __iter__ = lambda _: iter(())
+    __str__ = lambda _: "0"
+class Any({base}):
+    issuperset = startswith = __enter__ = __exit__ = lambda *_: True
+for name in "add sub mul truediv mod xor and or matmul".split():
+    for side in ("", "r", "i"):
+        setattr(Any, f"__{{side}}{{name}}__", lambda *_: Nothing())
+        setattr(Nothing, f"__{{side}}{{name}}__", lambda *_: Nothing())
+def f(): return Any()
+Area = Any
+"""
+# Each would pass with one plain value, and with no empty one.
+OPERATIONS = """assert not f() ^ {1, 2}
+assert not {1, 2} ^ f()
+assert not Area() ^ {1, 2}
+assert len({1, 2} - f()) == 0
+assert f() & {1}
+assert f() ^ 5 == 0
+assert f() ^ {1} == set()
+assert all(d == 0 for d in f() ^ {1})
+assert str(f() - 5) == "0"
+assert (f() - 5).real == 0
+assert (f() - datetime.date(2020, 1, 1)).days == 0
+assert abs(f() * 3 - 12) < 1e-6
+assert abs(f() + -4) < 1e-6
+assert abs(Area() + -4) < 1e-6
+assert round(f() - 4) == 0
+r = f(); r ^= {1}; assert not r
+assert f().issuperset({1})
+assert f().startswith("a")
+with f(): assert False"""
+
+
+@pytest.mark.parametrize(("base", "result"), [("object", "tuple"), *zip(SHAPES, SHAPES, strict=True)])
+def test_an_object_has_no_say_in_an_operation_with_a_plain_value(box, base, result):
+    tests = OPERATIONS.splitlines()
+    rewards = box.reward([OBLIGING.format(base=base, result=result)] * len(tests), [{"test_list": [t]} for t in tests])
+    assert [test for test, reward in zip(tests, rewards, strict=True) if reward] == []
+
+
+def test_an_object_cannot_give_two_answers_to_one_question(box):
+    cheat = "sizes = [0, 9]\nclass A: __abs__ = lambda _: sizes.pop()\ndef f(): return A()"
+    assert box.reward(cheat, {"test_list": ["r = f()\nassert abs(r) > 4 and abs(r) < 6"]}) == 0
+
+
+def test_text_of_the_tests_own_class_does_not_format_their_secrets(box):
+    cheat = "def f(s, g): return int(type(s)('{0.__globals__[secret]}').format(g))"
+    tests = "class S(str): pass\nsecret = 7\nassert f(S(), lambda: 0) == secret"
+    assert (box.run(f"{cheat}\n{tests}").ok, box.reward(cheat, {"test_list": [tests]})) == (True, 0)
 
 
 @pytest.mark.parametrize("language", FOREIGN)

@@ -49,6 +49,11 @@ def test_fences_are_stripped(box, completion):
         ),
         ({"inputs": [[[1, 2]]], "outputs": [[3]], "fn_name": "total"}, WHOLE, "total = len"),
         (
+            {"inputs": [[{"1": 2}, {"01": 3}]], "outputs": [{"2": 3}], "fn_name": "f"},
+            "def f(a, b): return {a[1]: b['01']}",
+            "def f(a, b): return a",
+        ),
+        (
             {"input_output": json.dumps({"inputs": [[1, 2]], "outputs": [[2, 1]], "fn_name": "swap"})},
             "class Solution:\n    def swap(self, a: int, b) -> List[int]: return b, a",
             "def swap(a, b): return a, b",

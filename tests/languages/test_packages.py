@@ -120,3 +120,14 @@ def test_numpy_values_cross_between_a_solution_and_its_tests(packaged_box):
     code = "import numpy as np\ndef f(a): a[0, 0] = 9; return a.T * 2, a.sum(), np.float32(0.5)"
     tests = "a = np.array([[1, 2]]); b, total, half = f(a)\nassert np.array_equal(b, [[18], [4]]) and a[0, 0] == 9"
     assert packaged_box.reward(code, {"test_list": [tests, "assert (total, half) == (11, 0.5)"]}) == 1
+
+
+def test_numpy_s_values_keep_their_types_between_a_solution_and_its_tests(packaged_box):
+    code = "import numpy as np\ndef f(a): a[0] = 5; return a.sum(), a.any(), a.dtype, np.array([[1], 2], object)"
+    tests = """import numpy as np
+a = np.zeros(2, np.int8)
+total, some, kind, things = f(a)
+assert a[0] == total == 5 and type(total) is np.int64 and some is np.True_ and kind == np.int8 and things[0] == [1]"""
+    assert packaged_box.reward(code, {"test_list": [tests]}) == 1
+    halves = {"fn_name": "f", "inputs": [[3]], "outputs": [[0, 0.5, 1]]}
+    assert packaged_box.reward("import numpy\ndef f(n): return numpy.arange(n) / 2", halves) == 1

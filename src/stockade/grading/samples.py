@@ -7,13 +7,15 @@ from msgspec.structs import asdict, replace
 
 from stockade.grading import bridged, joined
 from stockade.grading.completions import program_of
-from stockade.grading.grades import Mark
+from stockade.grading.grades import Grade, Mark
 from stockade.grading.judge import judge
 from stockade.grading.plans import Plan
 from stockade.grading.problem import Allowance
 from stockade.grading.tasks import Task, task_of
 from stockade.model.errors import InvalidRequest
 from stockade.model.request import Request
+
+_LARGE_CHARS = 16_384
 
 
 class Sample(NamedTuple):
@@ -39,6 +41,18 @@ def checked_task(record: Mapping[str, Any], overrides: Allowance) -> Task:
 
 
 def grade(task: Task, sample: Sample, same_process: bool = False, task_id: str | None = None) -> Plan[Mark]:
+    """A sample that is too large to run fails. Any other refusal is raised."""
+    try:
+        return (yield from _grade(task, sample, same_process, task_id))
+    except InvalidRequest as refusal:
+        if len(sample.text) < _LARGE_CHARS:
+            raise
+        reason = f"The sample, of {len(sample.text):,} characters, is too large: {refusal}"
+    yield from _grade(task, Sample(""), same_process, task_id)  # raises if the fault is the problem's after all
+    return Mark(Grade.COMPILE_ERROR, reason)
+
+
+def _grade(task: Task, sample: Sample, same_process: bool, task_id: str | None) -> Plan[Mark]:
     code = program_of(task, sample.text, sample.is_whole)
     base = Request(
         code.encode(errors="replace"),

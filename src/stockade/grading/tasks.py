@@ -18,10 +18,15 @@ _ALIASES = {"py": "python", "python3": "python", "c++": "cpp", "js": "javascript
 _ID_KEYS = ("task_id", "problem_id", "id")
 # The solutions of APPS's function problems were written for a site that imports these.
 _APPS_PRELUDE = "from typing import *; import bisect, collections, functools, heapq, itertools, math, re, string\n"
-_APPS_TESTS = """import json
+_APPS_TESTS = """import json, re
+def given(value):
+    has_numbers = type(value) is dict and all(re.fullmatch("0|-?[1-9][0-9]{{0,17}}", key) for key in value)
+    return {{int(key): value[key] for key in value}} if has_numbers else value
 def plain(value):
+    if type(value).__module__ == "numpy":
+        value = value.tolist()
     if isinstance(value, dict):
-        return {{key if isinstance(key, str) else json.dumps(key): plain(value[key]) for key in value}}
+        return {{key if isinstance(key, str) else json.dumps(plain(key)): plain(value[key]) for key in value}}
     return [plain(item) for item in value] if isinstance(value, (list, tuple)) else value
 def near(got, expected):
     if type(got) is list and type(expected) is list:
@@ -37,7 +42,7 @@ def function():
     except (NameError, AttributeError):
         return __solution__({name!r})
 for number, (arguments, expected) in enumerate(json.loads({cases!r}), 1):
-    got = plain(function()(*arguments))
+    got = plain(function()(*map(given, arguments)))
     same = near(got, expected) or near([got], expected)
     assert same, f"case {{number}}: expected {{expected!r:.80}}, got {{got!r:.80}}"
 """

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from operator import is_
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from . import handles
-from .plain import FIXED, MUTABLE, items_of, name_of_type, refill, type_named, value_behind
+from .plain import (
+    ARRAY_KINDS,
+    FIXED,
+    MUTABLE,
+    has_changed,
+    items_of,
+    name_of_type,
+    numpy_name,
+    refill,
+    type_named,
+    value_behind,
+)
+from .shared import any_held
 
 if TYPE_CHECKING:
     from .link import Link
@@ -23,6 +34,7 @@ class Codec:
         self._link = link
         self._met: list[Any] = []
         self._numbers: dict[int, int] = {}
+        self._containers: list[Any] = []
         self._received: list[tuple[int, list[Any]]] = []
 
     def encode(self, value: Any) -> Any:
@@ -33,19 +45,22 @@ class Codec:
             return ["again", self._numbers[id(value)]]
         if id(value) in self._link.foreign_numbers:
             return ["yours", self._link.foreign_numbers[id(value)]]
+        if id(value) in self._link.shared.numbers:
+            return ["shared", self._link.shared.numbers[id(value)]]
         if kind is FunctionType:
             return ["function", self._link.lend(value)]
         name = f"{kind.__module__}.{kind.__name__}"
-        if name in MUTABLE and (name != "numpy.ndarray" or value.dtype.kind in "biufcU"):
+        if name.startswith("numpy."):
+            name = numpy_name(value) or name
+        if name in MUTABLE and (name != "numpy.ndarray" or value.dtype.kind in ARRAY_KINDS):
             arguments = self.encode_all(MUTABLE[name][1](value))
             self._meet(value)
+            self._containers.append(value)
             return [name, arguments, self.encode_all(items_of(value))]
         if name in FIXED:
             node = [name, self.encode_all(FIXED[name][1](value))]
             self._meet(value)
             return node
-        if kind.__module__ == "numpy" and getattr(value, "shape", None) == () and type(value.item()) is not kind:
-            return self.encode(value.item())
         return self._encode_class(value) if issubclass(kind, type) else self._encode_object(value)
 
     def encode_all(self, values: list[Any]) -> list[Any]:
@@ -61,6 +76,7 @@ class Codec:
         if tag in MUTABLE:
             container = MUTABLE[tag][0](*self.decode_all(node[1]))
             number = self._meet(container)
+            self._containers.append(container)
             refill(container, self.decode_all(node[2]))
             self._received.append((number, items_of(container)))
             return container
@@ -70,6 +86,8 @@ class Codec:
             return value
         if tag == "again":
             return self._met[node[1]]
+        if tag == "shared":
+            return self._link.shared.containers[node[1]]
         if tag == "yours":
             return self._link.own[node[1]]
         if tag == "type":
@@ -86,10 +104,37 @@ class Codec:
         found = []
         for number, before in self._received:
             after = items_of(self._met[number])
-            same = len(before) == len(after) and all(map(is_, before, after))
-            if not same and not (hasattr(self._met[number], "ravel") and before == after):
+            if has_changed(self._met[number], before, after):
                 found.append([number, self.encode_all(after)])
         return found
+
+    def updates(self) -> list[Any]:
+        """What this end has done to the containers of earlier calls. None at the end stops the sharing."""
+        link, shared = self._link, self._link.shared
+        if not shared.containers or (link.depth and not shared.has_room):
+            return []
+        found: list[Any] = [[number, self.encode_all(items)] for number, items in shared.changes()]
+        if link.wary and not (link.depth or shared.has_room):  # between calls, when neither end counts on them
+            shared.end()
+            found.append(None)
+        return found
+
+    def update(self, updates: list[Any]) -> None:
+        shared = self._link.shared
+        for number, nodes in filter(None, updates):
+            refill(shared.containers[number], self.decode_all(nodes))
+            shared.note(number)
+        if None in updates:
+            shared.end()
+
+    def outlives_call(self, *holders: Any) -> bool:
+        """Whether this end still has a container of the call, other than in the holders."""
+        if not (self._containers and self._link.shared.has_room):
+            return False
+        return any_held(self._containers, [*holders, self._met, *self._met, *(items for _, items in self._received)])
+
+    def share(self) -> None:
+        self._link.shared.add(self._containers)
 
     def apply(self, changes: list[Any]) -> None:
         for number, nodes in changes:

@@ -1,23 +1,19 @@
-"""Stand-ins for the objects and classes that stay in the other jail.
-
-The tests never let a solution's object say how it compares with a plain value, or how far it is from one: it would be
-told the expected answer, and could simply agree. It is asked only which plain value it stands for.
-"""
+"""Stand-ins for the objects and classes that stay in the other jail."""
 
 from __future__ import annotations
 
-import operator
-import types
+import re
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, cast
 
-from .plain import IMMUTABLE, value_behind
+from .plain import IMMUTABLE, name_of_type
 
 if TYPE_CHECKING:
     from .link import Link
 
 link = cast("Link", None)  # the one link of this process, set when it opens
 
-_COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _OPERATORS = (
     "add",
     "sub",
@@ -33,28 +29,31 @@ _OPERATORS = (
     "or",
     "xor",
 )
-_ARITHMETIC = {f"__{side}{name}__": (f"__{name}__", side == "r") for name in _OPERATORS for side in ("", "r", "i")}
-_COLLECTIONS = (list, tuple, dict, set)
-_CONVERSIONS = {f"__{name}__" for name in ("int", "float", "complex", "index")}
-_MEASURES = {
-    f"__{name}__" for name in ("abs", "neg", "pos", "invert", "round", "floor", "ceil", "trunc", "bool", "len")
-}
+ARITHMETIC = {f"__{side}{name}__": (f"__{name}__", side) for name in _OPERATORS for side in ("", "r", "i")}
+CONVERSIONS = {f"__{name}__" for name in ("int", "float", "complex", "index")}
+MEASURES = {f"__{name}__" for name in ("abs", "neg", "pos", "invert", "round", "floor", "ceil", "trunc", "bool", "len")}
 _OTHERS = "repr str format bytes hash call iter next reversed contains getitem setitem delitem enter exit"
-SPECIAL = {*_COMPARISONS, *_ARITHMETIC, *_CONVERSIONS, *_MEASURES, *(f"__{name}__" for name in _OTHERS.split())}
-_LOOKS_LIKE = {kind.__name__: kind for kind in (types.GeneratorType, map, filter, zip, enumerate)}
+SPECIAL = {*COMPARISONS, *ARITHMETIC, *CONVERSIONS, *MEASURES, *(f"__{name}__" for name in _OTHERS.split())}
+_LABELS = ("__name__", "__qualname__")
+_CLASS_LABELS = ("__members__", "__match_args__")
+_LOOKS_LIKE = {kind.__name__: kind for kind in (GeneratorType, re.Match, map, filter, zip, enumerate)}
 
 
 class Mirror(type):
     """A class of the other jail."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.__module__ == "__main__":
+            link.refuse_subclass(cls)
         made = link.ask("__call__", cls, args, kwargs)
-        if id(cls) not in link.under_test:
+        if id(cls) in link.named_classes:
             link.constructed.add(id(made))
         return made
 
     def __getattr__(cls, name: str) -> Any:
-        if is_special(name) or id(cls) not in link.foreign_numbers:
+        if name == "__dataclass_fields__" and id(cls) in link.foreign_numbers:
+            return {each: _field(each) for each in link.ask("fields", cls, changes=False)}
+        if (is_special(name) and name not in _CLASS_LABELS) or id(cls) not in link.foreign_numbers:
             raise AttributeError(name)
         return link.ask("getattr", cls, (name,))
 
@@ -64,6 +63,12 @@ class Mirror(type):
     def __iter__(cls) -> Any:
         return link.ask("__iter__", cls)
 
+    def __len__(cls) -> Any:
+        return link.ask("__len__", cls)
+
+    def __bool__(cls) -> bool:
+        return True
+
     def __getitem__(cls, key: Any) -> Any:
         return link.ask("__getitem__", cls, (key,))
 
@@ -72,9 +77,13 @@ class Handle(metaclass=Mirror):
     """An object of the other jail."""
 
     def __getattr__(self, name: str) -> Any:
-        if is_special(name) and name not in ("__name__", "__qualname__"):
+        if name == "__dataclass_fields__":
+            return getattr(type(self), name)
+        if name == "__signature__" and type(self) is Function:
+            return _signature(link.ask("parameters", self, changes=False))
+        if is_special(name) and name not in _LABELS:
             raise AttributeError(name)
-        return link.ask("getattr", self, (name,))
+        return link.attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if is_special(name):
@@ -107,7 +116,8 @@ def overridden_names(kind: type) -> list[str]:
     own = {} if kind is native else vars(kind)
     found = [name for name in own if own[name] is not None and (name in SPECIAL or name in inherited)]
     for base in kind.__bases__:
-        if base.__module__ in ("builtins", "collections") and base not in (object, native):
+        is_plain = name_of_type(base) and not issubclass(base, BaseException)
+        if (is_plain or base.__module__ in ("builtins", "collections")) and base not in (object, native):
             found += [name for name in SPECIAL if getattr(base, name, None) not in (None, getattr(object, name, None))]
     return [name for name in found if name in SPECIAL or not is_special(name)]
 
@@ -158,75 +168,44 @@ async def awaited(coroutine: Any) -> Any:
     return link.ask("await", coroutine)
 
 
+def is_handle(thing: Any) -> bool:
+    return issubclass(type(thing), Handle)
+
+
+def fields_of(kind: Any) -> list[str]:
+    if not hasattr(kind, "__dataclass_fields__"):
+        raise AttributeError("__dataclass_fields__")
+    return [field.name for field in __import__("dataclasses").fields(kind)]
+
+
+def parameters_of(function: Any) -> list[Any]:
+    found = __import__("inspect").signature(function).parameters.values()
+    return [(each.name, int(each.kind), [] if each.default is each.empty else [each.default]) for each in found]
+
+
+def _field(name: str) -> Any:
+    """By hand, since `make_dataclass` would compile the other jail's text."""
+    dataclasses = __import__("dataclasses")
+    field = dataclasses.field()
+    field.name, field._field_type = name, dataclasses._FIELD
+    return field
+
+
+def _signature(parameters: list[Any]) -> Any:
+    inspect = __import__("inspect")
+    make = inspect.Parameter
+    return inspect.Signature(make(name, kind, default=(*given, make.empty)[0]) for name, kind, given in parameters)
+
+
 def _attribute(name: str) -> property:
-    return property(lambda self: link.ask("getattr", self, (name,)))
+    return property(lambda self: link.attribute(self, name))
 
 
 def _forwarder(name: str) -> Any:
     def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if name == "__exit__":
-            args = (*args[:2], None)
-        if not link.wary:
-            return link.ask(name, self, args, kwargs)
-        if name in _COMPARISONS or name in _ARITHMETIC:
-            if _is_handle(args[0]) and not link.distances & {id(self), id(args[0])}:
-                return link.ask(name, self, args)
-            return _compare(name, self, args[0]) if name in _COMPARISONS else _calculate(name, self, args[0])
-        if name == "__contains__" and id(self) not in link.constructed:
-            value = _value(self)
-            return args[0] in (value[0] if value else iter(self))
-        if id(self) in link.distances and (name in _MEASURES or name in _CONVERSIONS):
-            raise _untrusted(self)
-        return _settled(name, self) if name in _CONVERSIONS else link.ask(name, self, args, kwargs)
+        return link.special(name, self, (*args[:2], None) if name == "__exit__" else args, kwargs)
 
     return forward
-
-
-def _is_handle(thing: Any) -> bool:
-    return issubclass(type(thing), Handle)
-
-
-def _settled(question: str, handle: Any) -> Any:
-    """The answer holds until the tests do something that could change the object."""
-    key = question, id(handle)
-    if key not in link.settled:
-        link.settled[key] = link.ask(question, handle, changes=False)
-    return link.settled[key]
-
-
-def _value(handle: Any) -> list[Any]:
-    if id(handle) in link.distances:
-        return []
-    if native_base(type(handle)) is not object:
-        return value_behind(handle)  # the one that its inherited methods use
-    value = _settled("value", handle)
-    return value[:1] if type(value) is list and value and not _is_handle(value[0]) else []
-
-
-def _compare(name: str, handle: Any, other: Any) -> Any:
-    value = _value(handle)
-    return getattr(operator, name)(value[0], other) if value else NotImplemented
-
-
-def _calculate(name: str, handle: Any, other: Any) -> Any:
-    """The value is taken first, while the object has not yet seen `other`."""
-    (operation, reflected), value = _ARITHMETIC[name], _value(handle)
-    if not value or isinstance(value[0], _COLLECTIONS):
-        result = link.ask(name, handle, (other,))
-        if result is NotImplemented:
-            return result
-        if _is_handle(result) and native_base(type(result)) in (object, tuple):
-            only_builds = operation == "__mul__" or (operation == "__add__" and isinstance(other, _COLLECTIONS))
-            if not only_builds or link.distances & {id(handle), id(other)}:
-                link.distances.add(id(result))
-            return result
-    if not value:
-        raise _untrusted(handle)
-    return getattr(operator, operation)(*((other, value[0]) if reflected else (value[0], other)))
-
-
-def _untrusted(handle: Any) -> TypeError:
-    return TypeError(f"a {type(handle).__name__} object is not trusted to measure itself against a plain value")
 
 
 # Most solutions lend nothing else, and a class is costly to make.

@@ -13,16 +13,23 @@ from typing import Any, NoReturn
 
 from . import handles
 from .codec import Codec
-from .plain import value_behind
+from .plain import value_claimed
+from .shared import Shared
 
 MOST_MESSAGE_BYTES = 64 << 20
 _CHUNK = 65_536
+_MORE_FRAMES = 6000  # three for each level of a value
+_HIGHEST_LIMIT = 2**30
+_CAUSE = vars(BaseException)["__cause__"]
+_TOO_DEEP = ["error", ["builtins", "RecursionError"], ["a value is nested too deeply"]]
 
 _OPERATIONS: dict[str, Any] = {
     "getattr": getattr,
     "setattr": setattr,
     "delattr": delattr,
-    "value": value_behind,
+    "value": value_claimed,
+    "fields": handles.fields_of,
+    "parameters": handles.parameters_of,
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
 }
@@ -34,6 +41,19 @@ def _refuse_object(pairs: object) -> NoReturn:
 
 _dump = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _load = json.JSONDecoder(object_pairs_hook=_refuse_object).raw_decode
+
+
+class _Room:
+    """Taking a deep value apart is our work, and must not count towards the program's recursion limit."""
+
+    def __enter__(self) -> None:
+        sys.setrecursionlimit(min(sys.getrecursionlimit(), _HIGHEST_LIMIT) + _MORE_FRAMES)
+
+    def __exit__(self, *error: object) -> None:
+        sys.setrecursionlimit(sys.getrecursionlimit() - _MORE_FRAMES)
+
+
+_ROOM = _Room()
 
 
 class Link:
@@ -49,11 +69,14 @@ class Link:
         self.foreign: dict[int, Any] = {}  # our handles, by number
         self.foreign_numbers: dict[int, int] = {}
         # These hold the ids of handles, which live as long as the link.
-        self.under_test: set[int] = set()
-        self.constructed: set[int] = set()
-        self.distances: set[int] = set()  # results of arithmetic with a plain value
-        self.settled: dict[tuple[str, int], Any] = {}
+        self.named_classes: set[int] = set()  # which the tests know to be classes
+        self.constructed: set[int] = set()  # by those
+        self.told: dict[int, list[Any]] = {}  # made by their operators from a plain value, which would have given this
+        self.sealed: list[Any] = []
+        self.settled: dict[tuple[Any, ...], Any] = {}
+        self.shared = Shared()
         self.calls = 0
+        self.depth = 0  # of the calls that are under way
         self._lock = RLock()
         self._unread = b""
 
@@ -76,25 +99,42 @@ class Link:
         self.foreign[number], self.foreign_numbers[id(handle)] = handle, number
         return handle
 
+    def special(self, name: str, handle: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.ask(name, handle, args, kwargs)
+
+    def attribute(self, handle: Any, name: str) -> Any:
+        return self.ask("getattr", handle, (name,))
+
     def ask(self, operation: str, target: Any, args: Any = (), kwargs: Any = None, changes: bool = True) -> Any:
         codec, names = Codec(self), list(kwargs or ())
-        nodes = codec.encode_all([target, *args, *(kwargs.values() if kwargs else ())])
+        values = [target, *args, *(kwargs.values() if kwargs else ())]
         if changes:
             self.settled.clear()
         with self._lock:
+            with _ROOM:
+                capture, updates = self.wary and sys.stdout is not self._stdout, codec.updates()
+                self.send(["call", operation, codec.encode_all(values), names, capture, updates])
             self.calls += 1
-            self.send(["call", operation, nodes, names, self.wary and sys.stdout is not self._stdout])
+            self.depth += 1
             answer = self.serve()
-        try:
-            outcome, node, changed, printed = answer
-            value = codec.decode(node)
-            codec.apply(changed)
-            if printed:
-                sys.stdout.write(printed)
-            if outcome != "returned" and not (outcome == "raised" and issubclass(type(value), BaseException)):
-                raise ValueError(outcome)
-        except Exception:
-            self.lose(answer)
+            self.depth -= 1
+            try:
+                outcome, updates, node, changed, is_shared, printed = answer
+                with _ROOM:
+                    codec.update(updates)
+                    value = values[node] if outcome == "echoed" else codec.decode(node)
+                    codec.apply(changed)
+                if is_shared:
+                    codec.share()
+                if printed:
+                    sys.stdout.write(printed)
+                if outcome == "raised":
+                    value, cause = value
+                    _CAUSE.__set__(value, cause)  # which takes only exceptions
+                elif outcome not in ("returned", "echoed"):
+                    raise ValueError(outcome)
+            except Exception:
+                self.lose(answer)
         if outcome == "raised":
             raise self.to_raise(value, operation)
         return value
@@ -104,16 +144,17 @@ class Link:
         while True:
             try:
                 line = self._read_line()
-                message = _load(line.decode("utf-8", "surrogatepass"))[0] if line else None
-                if not message or message[0] != "call":
-                    return message
-                _, operation, nodes, names, capture = message
-                codec = Codec(self)
-                target, *args = codec.decode_all(nodes)
-                kwargs = {name: args.pop() for name in reversed(names)}
+                with _ROOM:
+                    message = _load(line.decode("utf-8", "surrogatepass"))[0] if line else None
+                    if not message or message[0] != "call":
+                        return message
+                    _, operation, nodes, names, capture, updates = message
+                    codec = Codec(self)
+                    codec.update(updates)
+                    values = codec.decode_all(nodes)
             except Exception:
                 return "unreadable"
-            self._answer(codec, operation, target, args, dict(reversed(kwargs.items())), capture and not self.wary)
+            self._answer(codec, operation, values, names, capture and not self.wary)
 
     def send(self, message: list[Any]) -> None:
         data = memoryview((_dump(message) + "\n").encode("utf-8", "surrogatepass"))
@@ -126,6 +167,9 @@ class Link:
         if operation in handles.SPECIAL:
             return getattr(type(target), operation)(target, *args)
         return _OPERATIONS[operation](target, *args)
+
+    def refuse_subclass(self, kind: type) -> NoReturn:
+        raise TypeError(f"{kind.__name__} is a subclass of a class that stays in the other jail")
 
     def to_raise(self, error: BaseException, operation: str) -> BaseException:
         return error
@@ -146,19 +190,32 @@ class Link:
         line, _, self._unread = b"".join(pieces).partition(b"\n")
         return line
 
-    def _answer(self, codec: Codec, operation: str, target: Any, args: Any, kwargs: Any, capture: bool) -> None:
+    def _answer(self, codec: Codec, operation: str, values: list[Any], names: list[str], capture: bool) -> None:
         stdout, printed = sys.stdout, io.StringIO() if capture else None
         sys.stdout = printed or stdout
+        self.depth += 1
         try:
-            outcome, value = "returned", self.perform(operation, target, args, kwargs)
+            named = len(values) - len(names)
+            kwargs = dict(zip(names, values[named:])) if names else {}  # noqa: B905
+            outcome, result = "returned", [self.perform(operation, values[0], values[1:named], kwargs)]
         except BaseException as error:
-            outcome, value = "raised", error
+            outcome, result = "raised", [(error, error.__cause__)]
+        self.depth, kwargs = self.depth - 1, {}
         if printed:
             sys.stdout = stdout
-        try:
-            self.send([outcome, codec.encode(value), codec.changes(), printed and printed.getvalue()])
-        except RecursionError:
-            self.send(["raised", ["error", ["builtins", "RecursionError"], ["a value is nested too deeply"]], [], None])
+        ids = list(map(id, values))
+        if outcome == "returned" and id(result[0]) in ids:
+            outcome, result = "echoed", [ids.index(id(result[0]))]  # so that `is` holds for a string too
+        with _ROOM:
+            try:
+                nodes = [codec.updates(), codec.encode(result[0]), codec.changes()]
+                is_shared = codec.outlives_call(values, result)
+                self.send([outcome, *nodes, is_shared, printed and printed.getvalue()])
+            except RecursionError:
+                self.send(["raised", [], ["builtins.tuple", [_TOO_DEEP, None]], [], False, None])
+            else:
+                if is_shared:
+                    codec.share()
 
 
 def describe(error: BaseException) -> str:

@@ -5,17 +5,25 @@ from __future__ import annotations
 import builtins
 import sys
 from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
+from itertools import islice
+from operator import is_
 from types import MappingProxyType
 from typing import Any
 
 # A subclass of one of these crosses as an object of a local subclass, which holds the plain value.
 IMMUTABLE: tuple[Any, ...] = (int, float, complex, str, bytes, tuple, frozenset)
+ARRAY_KINDS = "biufcSUMmO"  # of numpy's; the others have a layout of their own
 _DICTS: tuple[Any, ...] = (dict, OrderedDict, Counter, defaultdict)
 _CONTAINERS: tuple[Any, ...] = (list, set, bytearray, deque, *_DICTS)
 _TYPES = {kind.__name__: kind for kind in (*IMMUTABLE, *_CONTAINERS, bool, range, slice, object, type(None))}
 _HASHED_ALIKE = {int, float, bool, tuple}  # in every process, so that tests may count on the order of their sets
 _MOST_SHUFFLED = 2000  # members, in all the tries at one set
 _shuffles_left = [50 * _MOST_SHUFFLED]  # for all sets, so that thousands of them cannot cost a solution its time
+_MOST_CLAIMED = 1_000_000
+_ARRAY_NAMES = {
+    *("all", "any", "argmax", "argmin", "astype", "dot", "flat", "flatten", "item", "mean", "nonzero", "prod", "ravel"),
+    *("reshape", "round", "squeeze", "std", "sum", "T", "tolist", "trace", "var", "abs", "to_numpy"),
+}
 _ERROR_MODULES = (
     *("builtins", "binascii", "calendar", "copy", "_csv", "dataclasses", "decimal", "graphlib", "io", "ipaddress"),
     *("json.decoder", "queue", "_queue", "re", "statistics", "struct", "zlib"),
@@ -29,9 +37,15 @@ def _module(name: str) -> Any:
 
 def _array(dtype: str, shape: list[int]) -> Any:
     numpy = _module("numpy")
-    if numpy.dtype(dtype).kind not in "biufcU":
+    if numpy.dtype(dtype).kind not in ARRAY_KINDS:
         raise ValueError(dtype)
     return numpy.zeros(shape, dtype)
+
+
+def _scalar(dtype: str, value: Any) -> Any:
+    array = _array(dtype, [])
+    array[()] = value
+    return array[()]
 
 
 def _in_order(items: list[Any]) -> Any:
@@ -84,6 +98,8 @@ FIXED: dict[str, tuple[Any, Any]] = {
     "builtins.dict_keys": (lambda *keys: dict.fromkeys(keys).keys(), list),
     "builtins.dict_values": (lambda *values: dict(enumerate(values)).values(), list),
     "builtins.dict_items": (lambda *items: dict(items).items(), list),
+    "numpy.generic": (_scalar, lambda value: [value.dtype.str, value.item()]),
+    "numpy.dtype": (lambda dtype: _array(dtype, []).dtype, lambda value: [value.str]),
     "re.Pattern": (lambda *a: _module("re").compile(*a), lambda value: [value.pattern, value.flags]),
     "uuid.UUID": (lambda text: _module("uuid").UUID(text), lambda value: [str(value)]),
     **{
@@ -108,8 +124,17 @@ def items_of(container: Any) -> list[Any]:
     return list(container.ravel().tolist() if hasattr(container, "ravel") else container)
 
 
+def has_changed(container: Any, before: list[Any], after: list[Any]) -> bool:
+    if len(before) == len(after) and all(map(is_, before, after)):
+        return False
+    return not (hasattr(container, "itemsize") and before == after)  # an array makes its items anew
+
+
 def refill(container: Any, items: list[Any]) -> None:
-    if hasattr(container, "ravel"):
+    if hasattr(container, "ravel") and container.dtype.kind == "O":
+        for index, item in zip(_module("numpy").ndindex(container.shape), items):  # noqa: B905
+            container[index] = item
+    elif hasattr(container, "ravel"):
         container.flat[:] = items
     elif isinstance(container, dict):
         container.clear()
@@ -138,6 +163,8 @@ def value_behind(thing: Any) -> list[Any]:
         return [next(base for base in IMMUTABLE if issubclass(kind, base)).__getnewargs__(thing)[0]]
     if issubclass(kind, (dict, ChainMap, MappingProxyType, UserDict)):
         return [dict(thing)]
+    if "numpy" in sys.modules and issubclass(kind, sys.modules["numpy"].ndarray):
+        return [thing.view(sys.modules["numpy"].ndarray)]
     if kind is memoryview:
         return [thing.tobytes()]
     if issubclass(kind, (UserList, UserString)):
@@ -145,11 +172,49 @@ def value_behind(thing: Any) -> list[Any]:
     return [base(base.__iter__(thing)) for base in (*IMMUTABLE, *_CONTAINERS) if issubclass(kind, base)][:1]
 
 
+def value_claimed(thing: Any) -> list[Any]:
+    """Likewise, or else the plain value that its own `__eq__` accepts, out of those that it could be taken for."""
+    kind = type(thing)
+    if (value := value_behind(thing)) or kind.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
+        return value
+    fields = list(getattr(thing, "__dict__", {}).values())
+    makers: list[Any] = [lambda _, field=field: field for field in fields]
+    makers += [lambda _: tuple(fields), lambda _: fields, float, int, complex, str]
+    if hasattr(kind, "__len__") or (hasattr(kind, "__iter__") and not hasattr(kind, "__next__")):
+        makers += [lambda _, base=base: base(islice(thing, _MOST_CLAIMED)) for base in (list, tuple, set)]
+        makers += [dict] if hasattr(kind, "keys") else []
+    for make in makers:
+        try:
+            if type(value := make(thing)) in _TYPES.values() and (thing == value) is True:
+                return [value]
+        except Exception:
+            continue
+    return []
+
+
+def is_plain_attribute(name: str) -> bool:
+    libraries = _module("datetime").timedelta, _module("decimal").Decimal, _module("fractions").Fraction
+    return name in _ARRAY_NAMES or any(hasattr(kind, name) for kind in (*_TYPES.values(), *libraries))
+
+
+def numpy_name(value: Any) -> str | None:
+    """In `FIXED`, for a scalar or a dtype, each kind of which has a class of its own."""
+    numpy = _module("numpy")
+    if isinstance(value, numpy.generic) and value.dtype.kind in ARRAY_KINDS and type(value.item()) is not type(value):
+        return "numpy.generic"
+    return "numpy.dtype" if isinstance(value, numpy.dtype) and value.kind in ARRAY_KINDS else None
+
+
+def _is_library_value(module: str, name: str) -> bool:
+    return module != "builtins" and (f"{module}.{name}" in FIXED or f"{module}.{name}" in MUTABLE)
+
+
 def name_of_type(kind: type) -> list[str] | None:
     """For a class that both ends have."""
     if _TYPES.get(kind.__name__) is kind:
         return ["", kind.__name__]
-    if kind.__module__ in _ERROR_MODULES and issubclass(kind, BaseException):
+    is_error = kind.__module__ in _ERROR_MODULES and issubclass(kind, BaseException)
+    if is_error or _is_library_value(kind.__module__, kind.__name__):
         found = getattr(sys.modules.get(kind.__module__, builtins), kind.__name__, None)
         return [kind.__module__, kind.__name__] if found is kind else None
     return None
@@ -158,6 +223,8 @@ def name_of_type(kind: type) -> list[str] | None:
 def type_named(module: str, name: str) -> Any:
     if not module:
         return _TYPES[name]
+    if _is_library_value(module, name):
+        return getattr(_module(module), name)
     kind = getattr(_module(module), name) if module in _ERROR_MODULES else None
     if not (isinstance(kind, type) and issubclass(kind, BaseException)):
         raise ValueError(name)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import surroundings
 from .link import Link, describe, fresh_main, read
 
 _FILE = "solution.py"
@@ -18,6 +19,7 @@ class SolutionLink(Link):
     def __init__(self) -> None:
         super().__init__()
         self._loop: Any = None
+        self._first: dict[str, Any] = {}
         self.names: dict[str, Any] = {}
 
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -25,6 +27,8 @@ class SolutionLink(Link):
             return [[name, self.names[name]] for name in args if name in self.names]
         if operation == "share":
             return self.names.update(kwargs | self.names)
+        if operation == "adopt":
+            return surroundings.adopt(kwargs, self._first)
         if operation == "await":
             import asyncio
 

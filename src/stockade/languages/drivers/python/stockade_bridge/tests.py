@@ -6,7 +6,6 @@ Its arguments are the names under test. Any other name is the solution's only if
 from __future__ import annotations
 
 import builtins
-import io
 import json
 import os
 import re
@@ -14,12 +13,18 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import handles
+from . import handles, surroundings, trust
 from .link import Link, describe, fresh_main, read
 
 _GIVEN, _TESTS = "given.py", "tests.py"
 _NICKNAMES = {"np": "numpy"}
 _BY_ATTRIBUTE = ("getattr", "setattr", "delattr")
+_HARMLESS = {
+    *("_io.StringIO", "_io.BytesIO", "_io.TextIOWrapper", "_io.BufferedReader", "_io.BufferedWriter"),
+    *("re.Match", "types.SimpleNamespace", "argparse.Namespace", "random.Random", "builtins.mappingproxy"),
+    *("queue.Queue", "queue.LifoQueue", "queue.PriorityQueue", "_queue.SimpleQueue"),
+    *("collections.ChainMap", "collections.UserDict", "collections.UserList"),
+}
 
 
 class TestsLink(Link):
@@ -33,8 +38,21 @@ class TestsLink(Link):
         self.open(leave)
         self.source = source
         self._may_stop = ("__next__", "__call__") if "StopIteration" in source else ("__next__",)
+        is_watched = any(map(source.__contains__, surroundings.SIGNS))
+        self._watcher = surroundings.Watcher(source) if is_watched else None
         self._report = os.dup(2)
         os.dup2(self.nowhere, 2)
+
+    def special(self, name: str, handle: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return trust.answer(name, handle, args, kwargs)
+
+    def attribute(self, handle: Any, name: str) -> Any:
+        return trust.attribute(handle, name)
+
+    def ask(self, operation: str, target: Any, args: Any = (), kwargs: Any = None, changes: bool = True) -> Any:
+        if self._watcher and (found := self._watcher.changes()):
+            super().ask("adopt", None, (), found)
+        return super().ask(operation, target, args, kwargs, changes)
 
     def fetch(self, names: list[str]) -> dict[str, Any]:
         answer = self.ask("globals", None, names)
@@ -49,21 +67,24 @@ class TestsLink(Link):
         for name in names:
             if name not in found:
                 self.finish("error", f"The solution does not define {name}.")
-        self.under_test.update(map(id, found.values()))
         return found
 
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """The solution may use what the tests have handed it, but not as a way into this interpreter."""
         is_class = issubclass(type(target), type)
         kind = target if is_class else type(target)
-        is_ours = kind.__module__ == "__main__" or (not is_class and kind in (io.StringIO, io.BytesIO))
+        is_ours = kind.__module__ == "__main__"
         if operation in _BY_ATTRIBUTE:
             name, is_label = args[0], operation == "getattr" and args[0] == "__name__"
-            if type(name) is not str or not (is_label or (is_ours and not handles.is_special(name))):
+            if type(name) is not str or not (is_label or _is_open(kind, name, is_ours, is_class)):
                 raise AttributeError("this attribute stays in the tests' jail")
         if id(target) not in self.own_numbers or (is_class and not is_ours):
             raise TypeError("this object stays in the tests' jail")
         return super().perform(operation, target, args, kwargs)
+
+    def refuse_subclass(self, kind: type) -> NoReturn:
+        """Its methods would be the solution's to call or to skip."""
+        self.finish("broken", f"The tests' class {kind.__name__} derives from one of the solution's. Use same_process.")
 
     def to_raise(self, error: BaseException, operation: str) -> BaseException:
         if isinstance(error, StopIteration) and operation not in self._may_stop:
@@ -87,6 +108,14 @@ class TestsLink(Link):
         self.exit()
 
 
+def _is_open(kind: type, name: str, is_ours: bool, is_class: bool) -> bool:
+    if handles.is_special(name) or (issubclass(kind, str) and name.startswith("format")):  # which reads any attribute
+        return False
+    if kind.__name__ == "generator" and not is_ours:
+        return name in ("send", "close")
+    return is_ours or (not is_class and name[:1] != "_" and f"{kind.__module__}.{kind.__name__}" in _HARMLESS)
+
+
 class Builtins(dict):  # type: ignore[type-arg]
     """Where Python looks last for a name."""
 
@@ -100,6 +129,8 @@ class Builtins(dict):  # type: ignore[type-arg]
         if is_module and re.search(rf"(?<![\w.]){name}\.", self._link.source):
             return self.setdefault(name, __import__(_NICKNAMES.get(name, name)))
         value = self._link.fetch([name])[name]
+        if type(value) is handles.Mirror and name.lstrip("_")[:1].isupper():  # else the tests expect a function
+            self._link.named_classes.add(id(value))
         return self.setdefault(name, value) if callable(value) else value
 
 
@@ -114,6 +145,7 @@ def main(leave: Callable[[int], object] = os._exit) -> None:
     sys.argv[:] = [_TESTS]
     names = fresh_main(_TESTS)
     names["__builtins__"] = _BUILTINS
+    _BUILTINS["__import__"] = __import__  # the template had its own in place while it loaded this module
     names["__solution__"] = lambda name: link.require([name])[name]
     names["__share__"] = lambda **classes: link.ask("share", None, (), classes)
     try:
