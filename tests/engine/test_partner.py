@@ -1,11 +1,17 @@
 """Two programs, each in its own jail, with stdin and stdout crossed."""
 
+import contextlib
+import time
+
 import pytest
 
-from stockade import InvalidRequest, Limits, Request, Status
-from tests.deployment import Deployment, program
+from stockade import Client, InvalidRequest, Limits, Request, Status
+from stockade.grading.grades import cpu_time_ms
+from tests.deployment import Deployment, job, program, submit
+from tests.grading.data_sets import HUMANEVAL, RIGHT, WRONG
 
 ASKER = "import sys\nprint(20, flush=True)\nprint(input(), file=sys.stderr)"
+BUSY = "import time\nwhile time.process_time() < 0.4: pass\nprint('done')"
 DOUBLER = "print(int(input()) * 2, flush=True)\nassert not open(0).read()"
 
 
@@ -59,3 +65,28 @@ def test_a_tenant_s_ceiling_policy_and_audit_trail_cover_the_partner(tmp_path):
     assert (answer["status"], answer["partner"]["limits"]["memory_bytes"]) == ("SECURITY_VIOLATION", 64 << 20)
     rows = {(row["id"], row["tenant_id"]) for row in deployment.audit()}
     assert rows == {(answer["id"], "held"), (answer["partner"]["id"], "held")}
+
+
+def test_one_that_waits_is_not_charged_for_the_other_s_work(box):
+    waiting = Request("input()", limits=Limits(cpu_time_ms=250, wall_time_ms=60_000))
+    result = box.run(BUSY, limits=Limits(wall_time_ms=60_000), partner=waiting)
+    assert (result.status, result.partner.status) == (Status.SUCCESS, Status.SUCCESS)
+    assert cpu_time_ms(result.partner) < 250 < cpu_time_ms(result)
+
+
+@pytest.mark.parametrize("through_redis", [False, True])
+def test_the_partner_s_cpu_counts_towards_the_quota_wherever_it_runs(request, tmp_path, through_redis):
+    env = {"REDIS_URL": request.getfixturevalue("redis").url} if through_redis else {}
+    deployment = Deployment(tmp_path, "tenants.pair.cpu_seconds_per_day = 0.3", **env)
+    with contextlib.ExitStack() as stack:
+        if through_redis:
+            stack.enter_context(deployment.worker())
+        server = stack.enter_context(deployment.serve(*["--no-local-runs"] * through_redis))
+        limits = {"wall_time_ms": 60_000}
+        pair = program("print(input())", tenant_id="pair", limits=limits, partner=program(BUSY, limits=limits))
+        result = job(server, submit(server, pair), wait=60)["result"]
+        assert (result["stdout"], result["partner"]["status"]) == ("done\n", "SUCCESS")
+        with Client(server.url) as client:
+            assert client.reward([RIGHT, WRONG], HUMANEVAL) == [1, 0]
+        tries = (server.http.post("/api/v1/execute", json=program(tenant_id="pair")) for _ in range(10))  # 50 ms in all
+        assert any("cpu_seconds_per_day" in answer.text or time.sleep(0.5) for answer in tries)

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import itertools
 import json
@@ -11,7 +12,7 @@ from stockade import Grade, InvalidRequest
 from stockade.grading.report import html_report
 from stockade.grading.scores import pass_at_k
 from tests.grading.data_sets import HUMANEVAL, RIGHT, WRONG
-from tests.serving import STOCKADE
+from tests.serving import STOCKADE, running_server
 from tests.waiting import wait_until
 
 SAMPLES = [{"task_id": "Own/0", "completion": text} for text in (RIGHT, WRONG, WRONG, "    return 1 / 0")]
@@ -111,6 +112,35 @@ def test_it_overwrites_no_other_file(box, tmp_path):
         with pytest.raises(InvalidRequest, match="Name another file"):
             box.evaluate(SAMPLES[1:], [HUMANEVAL], out)
         assert out.read_text() == text
+
+
+def test_a_second_evaluation_cannot_write_the_same_results(box, tmp_path):
+    out, link = tmp_path / "out", tmp_path / "link"
+    link.symlink_to(out)
+
+    def meanwhile(done, total):
+        for restart in (False, True):
+            with pytest.raises(InvalidRequest, match="another evaluation is writing"):
+                box.evaluate(SAMPLES, [HUMANEVAL], link, restart=restart)
+
+    box.evaluate(SAMPLES, [HUMANEVAL], out, progress=meanwhile)
+    assert box.evaluate(SAMPLES, [HUMANEVAL], out).resumed == len(SAMPLES)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "out"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_sample_that_is_too_large_fails_alone(tmp_path, remote):
+    samples = [SAMPLES[0], {"task_id": "Own/0", "completion": RIGHT + "#" * 3_000_000}, SAMPLES[0]]
+    with contextlib.ExitStack() as stack:
+        if remote:
+            runner = stockade.Client(stack.enter_context(running_server(STOCKADE_MAX_BODY_BYTES="1000000")).url)
+        else:
+            runner = stockade.Sandbox(limits={"benchmark": {"disk_bytes": 1 << 20}})
+        stack.enter_context(runner).evaluate(samples, [HUMANEVAL], tmp_path / "out")
+        with pytest.raises(InvalidRequest, match="ceiling"):
+            runner.evaluate([samples[1] | {"completion": "#" * 20_000}], [HUMANEVAL], memory_limit=10**6)
+    first, large, last = map(json.loads, (tmp_path / "out").read_text().splitlines())
+    assert (first["passed"], large["passed"], last["passed"], "too large" in large["reason"]) == (1, 0, 1, True)
 
 
 def test_the_report_keeps_a_solution_s_words_as_text(box):

@@ -58,8 +58,6 @@ def evaluate(
     for source in (samples, problems):
         if isinstance(source, str | os.PathLike) and os.path.exists(path) and os.path.samefile(source, path):
             raise InvalidRequest(f"the results would overwrite {source}")
-    kept, keep_bytes, any_ungraded = (0, 0, False) if restart else _checkpoint(path, batch)
-
     abandoned = threading.Event()  # or a run that closing the runner stops would be tried again
 
     def grade_job(job: _Job) -> Line:
@@ -83,20 +81,22 @@ def evaluate(
         if progress:
             progress(evaluation.samples, batch.size)
 
-    if any_ungraded:
-        keep_bytes = _grade_again(path, batch, grade_job)
-    for line, _ in results_file.read_lines(path) if kept else ():
-        count(line)
+    with results_file.alone_with(path):
+        kept, keep_bytes, any_ungraded = (0, 0, False) if restart else _checkpoint(path, batch)
+        if any_ungraded:
+            keep_bytes = _grade_again(path, batch, grade_job)
+        for line, _ in results_file.read_lines(path) if kept else ():
+            count(line)
+        pool = ThreadPoolExecutor(workers or max(8, 2 * (os.cpu_count() or 1)))
+        try:
+            with results_file.writing(path, keep_bytes) as file:
+                for line in _in_order(pool, grade_job, itertools.islice(batch.jobs(), kept, None)):
+                    results_file.append(file, line)
+                    count(line)
+        finally:
+            abandoned.set()
+            pool.shutdown(wait=False, cancel_futures=True)
     evaluation.resumed = kept
-    pool = ThreadPoolExecutor(workers or max(8, 2 * (os.cpu_count() or 1)))
-    try:
-        with results_file.writing(path, keep_bytes) as file:
-            for line in _in_order(pool, grade_job, itertools.islice(batch.jobs(), kept, None)):
-                results_file.append(file, line)
-                count(line)
-    finally:
-        abandoned.set()
-        pool.shutdown(wait=False, cancel_futures=True)
     evaluation.pass_at_k = evaluation.estimate(ks)
     return evaluation
 

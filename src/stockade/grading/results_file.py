@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -41,10 +43,42 @@ def read_lines(path: str) -> Iterator[tuple[Line, int]]:
 
 
 @contextlib.contextmanager
+def alone_with(path: str) -> Iterator[None]:
+    """Keeps a second evaluation out. The lock is a file beside the results, which resuming may replace."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        yield
+        return
+    lock = os.path.realpath(path) + ".lock"
+    with _explained(path):
+        os.makedirs(os.path.dirname(lock), exist_ok=True)
+    with contextlib.ExitStack() as held:
+        with _explained(path):
+            try:
+                _take(lock, held)
+            except (BlockingIOError, FileExistsError):
+                raise InvalidRequest(f"another evaluation is writing {path}. Wait, or name another file") from None
+        yield
+
+
+def _take(lock: str, held: contextlib.ExitStack) -> None:
+    """Either way, the system lets go of it when the process dies."""
+    if sys.platform == "win32":
+        held.callback(os.close, os.open(lock, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+        return
+    import fcntl
+
+    while True:
+        file = held.enter_context(open(lock, "ab"))  # noqa: SIM115
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.fstat(file.fileno()).st_nlink:  # or its last holder removed it after we had opened it
+            held.callback(Path(lock).unlink, missing_ok=True)
+            return
+
+
+@contextlib.contextmanager
 def writing(path: str, keep_bytes: int) -> Iterator[BinaryIO]:
     """Unbuffered, so that a kill loses no line."""
     with _explained(path):
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         file = open(path, "ab", buffering=0)  # noqa: SIM115
         if os.path.isfile(path):
             file.truncate(keep_bytes)

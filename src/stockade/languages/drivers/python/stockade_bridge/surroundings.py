@@ -23,19 +23,18 @@ class Watcher:
         self._depth = sys.getrecursionlimit()
         self._random: Any = __import__("random") if "seed(" in source else None
         self._seeded: Any = None
-        self._once = {"warn": _warn} if "warn" in source.lower() else {}
-        if self._random:
-            real = self._random.seed
+        self._once: dict[str, Any] = {"warn": _warn} if "warn" in source.lower() else {}
+        if random := self._random:
+            real = random.seed
 
             def seed(*args: Any, **kwargs: Any) -> None:
                 real(*args, **kwargs)
-                self._seeded = self._random.getstate()
+                self._seeded = random.getstate()
 
-            self._random.seed = seed
+            vars(random)["seed"] = seed
 
     def changes(self) -> dict[str, Any]:
         """None stands for what was there at the start."""
-        found: dict[str, Any]
         found, self._once = self._once, {}
         for name, place in _PLACES.items():
             if (thing := getattr(place, name)) is not self._last[name]:
