@@ -9,6 +9,7 @@ import pytest
 
 import stockade
 from stockade import Grade
+from stockade.grading import bridged
 from tests.grading.data_sets import HUMANEVAL, RIGHT
 from tests.needs import public_data
 
@@ -306,3 +307,16 @@ def test_thousands_of_sets_whose_order_cannot_be_kept_cost_little(box):
 )
 def test_a_missing_module_counts_against_whoever_imports_it(box, tmp_path, code, tests, status):
     assert line_of(box, tmp_path, code, tests)["status"] == status
+
+
+def test_the_two_ends_talk_without_the_supervisor_and_other_pairs_are_recorded(box):
+    tests = stockade.Request(bridged._TESTS_END, files={"tests.py": "assert f(1) == 1"})
+    solution = {"code": bridged._SOLUTION_END, "files": {"solution.py": SAME}, "partner": tests}
+    piped, relayed = box.map([solution, solution | {"code": bridged._SOLUTION_END + "\n"}])
+    assert (piped.stdout, piped.partner.stdout, "returned" in relayed.stdout) == ("", "", True)
+    assert piped.partner.stderr == relayed.partner.stderr and '"passed"' in piped.partner.stderr
+
+
+@pytest.mark.parametrize("code", ["import os; os.close(3); os._exit(0)", "raise ValueError", "import os; os.abort()"])
+def test_tests_that_catch_everything_still_see_that_the_solution_has_gone(box, code):
+    assert box.reward(code, {"test_list": ["try: f('x' * 10**6)\nexcept BaseException: pass"]}) == 0

@@ -31,6 +31,11 @@ class InputPipe:
         self._closing = True
         self._flush()
 
+    def lend(self) -> int:
+        """For another process to write to from now on. The input ends once both have closed it."""
+        os.set_blocking(self._fd, True)
+        return self._fd
+
     def abort(self) -> None:
         self._pending.clear()
         self.close()

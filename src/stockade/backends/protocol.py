@@ -177,6 +177,14 @@ class SessionJail(Jail, Protocol):
     async def listing(self, most_files: int) -> Listing: ...
 
 
+@runtime_checkable
+class PipingJail(Protocol):
+    """A jail whose forked Python can print straight into the stdin of another jail of its backend."""
+
+    def pipe_to(self, reader: Jail) -> None:
+        """Before the start. Its stdout is then not handed over, and nothing else may be written to that stdin."""
+
+
 class Backend(Protocol):
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from stockade.backends.protocol import STDOUT, Input, Jail, OutputHandler
+from stockade.backends.protocol import STDOUT, Input, Jail, OutputHandler, PipingJail
 from stockade.engine.watchdog import Demand, demand_of
 from stockade.model.limits import MIB, AppliedLimits
 
@@ -11,13 +11,14 @@ _MOST_UNREAD_BYTES = 64 * MIB  # or the writer's output limit, if that is more
 
 
 class Side:
-    """One jail's part in a pair. The bytes pass through us, so the jails share no kernel object."""
+    """One jail's part in a pair. The bytes pass through us to be recorded, unless the two may be piped and can be."""
 
     other: "Side"
 
-    def __init__(self, limits: AppliedLimits) -> None:
+    def __init__(self, limits: AppliedLimits, may_pipe: bool) -> None:
         self.ended_first = False
         self._limits = limits
+        self._may_pipe, self._is_piped = may_pipe, False
         self._jail: Jail | None = None
         self._ready = asyncio.Event()
         self._left = False
@@ -29,6 +30,11 @@ class Side:
         """Neither starts, and so neither's clock runs, until both can."""
         self._jail = jail
         self._ready.set()
+        theirs = self.other._jail
+        if self._may_pipe and isinstance(theirs, PipingJail) and isinstance(jail, PipingJail):
+            jail.pipe_to(theirs)
+            theirs.pipe_to(jail)
+            self._is_piped = self.other._is_piped = True
         await self.other._ready.wait()
 
     def tap(self, keep: OutputHandler) -> OutputHandler:
@@ -37,7 +43,7 @@ class Side:
                 self.other._receive(data)
             keep(stream, data)
 
-        return on_output
+        return keep if self._is_piped else on_output
 
     def demand(self) -> Demand:
         if not self._jail or self._jail.ended.done():
@@ -74,7 +80,7 @@ class Side:
         self._unread_bytes, self._draining = 0, None
 
 
-def sides_of(first: AppliedLimits, second: AppliedLimits) -> tuple[Side, Side]:
-    one, two = Side(first), Side(second)
+def sides_of(first: AppliedLimits, second: AppliedLimits, may_pipe: bool) -> tuple[Side, Side]:
+    one, two = Side(first, may_pipe), Side(second, may_pipe)
     one.other, two.other = two, one
     return one, two

@@ -80,6 +80,7 @@ class Planner:
                 programs=build.files,
                 stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
                 live=live,
+                is_main=bool(module and isinstance(spec.warm, Forked)),
                 flush_signal=manifest.flush_signal,
                 collect=[*manifest.figures, *(request.collect or ())],
                 reports=manifest.run_is_driver,

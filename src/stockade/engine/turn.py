@@ -27,7 +27,7 @@ class Turn:
 
     async def run_pair(self, steps: Sequence[Step]) -> list[Facts | BaseException]:
         """When one side fails, it gives its exception, and the other is cancelled."""
-        sides = sides_of(steps[0].limits, steps[1].limits)
+        sides = sides_of(steps[0].limits, steps[1].limits, all(step.is_main for step in steps))
 
         async def run_side(index: int) -> Facts:
             try:

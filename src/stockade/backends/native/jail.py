@@ -18,7 +18,7 @@ from stockade.backends.native.inside import messages
 from stockade.backends.native.inside.plans import JailPlan
 from stockade.backends.native.template import Template, is_readable, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
-from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
+from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, Jail, JailFailed, OutputHandler, Usage
 from stockade.host.cgroups import read
 from stockade.host.tally import TALLY
 from stockade.model.result import SecurityEvent
@@ -40,6 +40,7 @@ class NativeJail:
         self.template = template
         self.plan = plan
         self.channel: int | None = None
+        self._reader: InputPipe | None = None
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[Ending] = self._loop.create_future()
         self._cgroup = cgroup
@@ -82,10 +83,17 @@ class NativeJail:
     def put(self, files: Mapping[str, bytes], executable: bool = False) -> None:
         workspace.put(self._workspace, files, self.plan.host_uid, executable)
 
+    def pipe_to(self, reader: Jail) -> None:
+        assert isinstance(reader, NativeJail)
+        self._reader = reader.stdin
+
     def start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OutputHandler) -> None:
         self._on_output = on_output
         try:
-            self._control.send(messages.pack_start(list(argv), dict(env)), socket.MSG_NOSIGNAL)
+            variables = {messages.PIPED: ""} if self._reader else dict(env)
+            self._control.send(messages.pack_start(list(argv), variables), socket.MSG_NOSIGNAL)
+            if self._reader:
+                messages.send(self._control, messages.READY, [self._reader.lend()])
         except OSError:
             raise JailFailed("the jail died before its program started") from None
 

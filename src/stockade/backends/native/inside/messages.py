@@ -8,6 +8,7 @@ import struct
 
 READY = b"ready"
 UNSUITABLE = b"no warm start: "
+PIPED = "stdout follows"  # among a forked Python's variables: the next packet has the pipe to print to
 MAX_BYTES = 128 * 1024
 _MOST_FDS = 16
 

@@ -135,6 +135,8 @@ def be_jail(
         if not python:
             os.set_inheritable(control_fd, False)
             execute(argv, env, plan.exec_key)
+        if messages.PIPED in env:
+            take_stdout(control_fd)
         script = python.open_script(argv, control_fd)
     except Exception as error:
         try:
@@ -150,6 +152,16 @@ def hand_over(control_fd: int, fds: list[int]) -> None:
         messages.send(control, messages.READY, fds)
     finally:
         control.detach()
+
+
+def take_stdout(control_fd: int) -> None:
+    control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, control_fd)
+    try:
+        _, (pipe,) = messages.receive(control, len(messages.READY))
+    finally:
+        control.detach()
+    os.dup2(pipe, 1)
+    os.close(pipe)
 
 
 def wait_for_start(control_fd: int) -> tuple[list[str], dict[str, str]]:

@@ -158,8 +158,11 @@ class Link:
 
     def send(self, message: list[Any]) -> None:
         data = memoryview((_dump(message) + "\n").encode("utf-8", "surrogatepass"))
-        while data:
-            data = data[os.write(self._output, data) :]
+        try:
+            while data:
+                data = data[os.write(self._output, data) :]
+        except BrokenPipeError:
+            pass  # the next read finds the other end's last words
 
     def perform(self, operation: str, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if operation == "__call__":
@@ -179,6 +182,7 @@ class Link:
         self.exit()
 
     def exit(self) -> NoReturn:
+        os.closerange(self._output, self._output + 1)  # so that the other end need not wait for this jail's removal
         self._leave(0)
         os._exit(0)
 
