@@ -1,6 +1,7 @@
 import contextlib
 import re
 import signal
+import socket
 
 import httpx
 import psutil
@@ -27,25 +28,29 @@ def own_url(server, number):
     return f"http://127.0.0.1:{port}"
 
 
+def callers_of(process):
+    return {link.raddr.port for link in process.net_connections("tcp") if link.raddr}
+
+
 def holds_connection(process, http):
     port = http.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")[1]
-    return any(link.raddr and link.raddr.port == port for link in process.net_connections("tcp"))
+    return port in callers_of(process)
 
 
 @contextlib.contextmanager
 def pinned(server):
-    """The server once for each process, over a connection that this one accepted while the rest were stopped."""
+    """The server once for each process, over a connection that the kernel gave to that one."""
     with contextlib.ExitStack() as stack:
         views = []
-        for process in (everyone := processes(server)):
-            http = stack.enter_context(httpx.Client(base_url=server.url, timeout=120, trust_env=False, limits=KEPT))
-            with contextlib.ExitStack() as stopped:
-                for other in set(everyone) - {process}:
-                    other.suspend()
-                    stopped.callback(other.resume)
-                    wait_until(lambda other=other: other.status() == psutil.STATUS_STOPPED)
-                assert holds_connection(process, http)
-            views.append(server._replace(http=http))
+        for process in processes(server):
+            for _ in range(100):  # each try has an even chance
+                http = stack.enter_context(
+                    httpx.Client(base_url=server.url, timeout=120, trust_env=False, verify=False, limits=KEPT)
+                )
+                if holds_connection(process, http):
+                    views.append(server._replace(http=http))
+                    break
+        assert len(views) == 2
         yield views
 
 
@@ -62,6 +67,26 @@ def test_metrics_add_up_and_slots_do_not(both):
     for view in both:
         assert metric(view, "stockade_runs_total") == metric(view, "stockade_run_wall_seconds_count") == before + 3
         assert metric(view, "stockade_slots ") == 5
+
+
+def test_no_process_can_take_all_of_a_pool_of_connections(both):
+    first, second = processes(both[0])
+    address = ("127.0.0.1", httpx.URL(both[0].url).port)
+    with contextlib.ExitStack() as stack:
+        second.suspend()
+        try:
+            wait_until(lambda: second.status() == psutil.STATUS_STOPPED)
+            ports = {stack.enter_context(socket.create_connection(address)).getsockname()[1] for _ in range(64)}
+            wait_until(lambda: ports & callers_of(first))
+        finally:
+            second.resume()
+        wait_until(lambda: ports <= callers_of(first) | callers_of(second))
+        assert ports & callers_of(second)
+
+
+def test_another_server_cannot_share_the_port(both, tmp_path):
+    port = str(httpx.URL(both[0].url).port)
+    assert "already in use" in Deployment(tmp_path, CONFIG).command("serve", "--port", port, exit_code=125)
 
 
 def test_a_quota_is_not_multiplied(both):
@@ -130,7 +155,9 @@ def test_a_failure_at_the_start_is_told_once(tmp_path):
 
 def test_a_session_is_reached_through_any_process(both):
     first, second = (view.http for view in both)
-    path = "/api/v1/sessions/" + second.post("/api/v1/sessions", json={"language": "python"}).json()["id"]
+    opened = second.post("/api/v1/sessions", json={"language": "python"})
+    assert opened.status_code == 201, opened.text
+    path = "/api/v1/sessions/" + opened.json()["id"]
     data = bytes(range(256)) * 4096
     assert second.put(f"{path}/files/a%20b", content=iter([data[:9], data[9:]])).status_code == 204
     assert first.post(f"{path}/execute", json={"code": "size = len(open('a b', 'rb').read())"}).is_success

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import gc
 import logging
 import signal
@@ -54,21 +53,28 @@ def _run_several(settings: Settings, listener: socket.socket) -> None:
 
     seats = [Seat() for _ in range(settings.workers)]
 
-    def stop_listening() -> None:
-        for each in (listener, *(seat.listener for seat in seats)):
-            each.close()
+    # On one socket, whichever process woke first would take a client's whole pool of connections. The first socket is
+    # opened to sharing only now that it is bound, so that a port that another server has is still refused.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    listeners = [listener, *(_listen(settings.host, listener.getsockname()[1], shared=True) for _ in seats[1:])]
 
-    keep_running(
-        len(seats), functools.partial(_run, settings, listener, seats), lambda: _announce(listener), stop_listening
-    )
+    def close_all(but: int | None = None) -> None:
+        for number, seat in enumerate(seats):
+            if number != but:
+                listeners[number].close()
+                seat.listener.close()
+
+    def work(number: int, on_ready: Callable[[], None]) -> None:
+        close_all(but=number)
+        _run(settings, listeners[number], seats, number, on_ready)
+
+    keep_running(len(seats), work, lambda: _announce(listener), close_all)
 
 
 def _run(
     settings: Settings, listener: socket.socket, seats: "list[Seat]", number: int, on_ready: Callable[[], None]
 ) -> None:
     """One process. Alone, it has no seats."""
-    for seat in seats[:number] + seats[number + 1 :]:
-        seat.listener.close()
     with json_logs(), Store(settings) as store:
         uvloop.run(_serve(store, listener, seats, number, on_ready))
 
@@ -86,10 +92,10 @@ def _make_first_key(store: Store) -> None:
         print(key, flush=True)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, shared: bool = False) -> socket.socket:
     try:
         return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096, reuse_port=shared
         )
     except OSError as error:
         raise InvalidSettings(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port") from None
