@@ -66,7 +66,7 @@ class Planner:
         argv = [*splice(recipe.run_argv, source=[script], built=build.words, env=variables), *args]
         # A driver hands the variables to its program, and must not itself see an LD_PRELOAD.
         env, warm_argv = ({}, argv[1:]) if manifest.run_is_driver else (request.env or {}, [script, *args])
-        if module := _main_called(manifest, payload.files[payload.entry]):
+        if module := _main_called(manifest, payload.files.get(payload.entry, b"")):
             warm_argv = ["-m", module, *args]
         unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
 
