@@ -5,8 +5,6 @@ import contextlib
 import itertools
 import math
 import time
-import weakref
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -16,7 +14,8 @@ from saq import Job
 
 from stockade.jobs import pools
 from stockade.jobs.forecast import Expected, Forecast
-from stockade.model.errors import Busy, InvalidRequest, Unavailable
+from stockade.jobs.roster import Pool, Roster
+from stockade.model.errors import Busy, Unavailable
 from stockade.model.language import LanguageInfo
 from stockade.model.limits import Limits
 from stockade.model.request import Request
@@ -34,18 +33,8 @@ _MOST_LOSSES = 5
 _MISSING_S = 2
 
 
-class _Pool:
-    def __init__(self, queue: pools.PoolQueue, ability: pools.Ability) -> None:
-        self.queue = queue
-        self.ability = ability
-        self.languages = {info.name for info in ability.languages if info.available}
-        self.slots = 0
-        self.seen_at = 0.0
-        self.sent: Counter[str] = Counter()  # runs under way, by tenant
-
-
 class _Sent:
-    def __init__(self, pool: _Pool, job: Job, stopwatch: Stopwatch) -> None:
+    def __init__(self, pool: Pool, job: Job, stopwatch: Stopwatch) -> None:
         self.pool = pool
         self.stopwatch = stopwatch
         self.job = job
@@ -59,31 +48,27 @@ class _Sent:
 
 
 class Fleet:
-    """A tenant has no more runs in a pool's queue than the pool has slots, so another's run is never far back."""
-
     def __init__(self, settings: Settings, url: str) -> None:
         self._strict = settings.policy == "strict"
         self._forecast = Forecast(settings)
         self._redis: Any = connect(url, pools.TIMEOUT_S)
         self._inbox = f"stockade:answers:{new_id()}"
         self._keys = (f"{self._inbox[-12:]}-{number}" for number in itertools.count())
-        self._pools: dict[str, _Pool] = {}
+        self._roster = Roster(self._redis)
         self._sent: dict[str, _Sent] = {}
-        self._lines: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
-        self._changed = asyncio.Event()
         self._outage = Outage("reach the workers through Redis")
         self._tasks = {asyncio.create_task(self._watch()), asyncio.create_task(self._listen())}
 
     @property
     def slots(self) -> int:
-        return sum(pool.slots for pool in self._pools.values())
+        return self._roster.slots
 
     @property
     def window(self) -> int:
         return max(32, 2 * self.slots)
 
     def room(self, language: str) -> int:
-        return sum(pool.slots for pool in self._pools.values() if language in pool.languages)
+        return self._roster.room(language)
 
     async def run(
         self, request: Request, /, *, wait_s: float | None = None, stopwatch: Stopwatch | None = None
@@ -93,7 +78,7 @@ class Fleet:
         losses, patience_s = 0, 1.0
         while losses < _MOST_LOSSES:
             stopwatch.set(0, going=False)  # an attempt that was turned away or lost is not the tenant's cost
-            pool = await self._choose(request, expected, deadline)
+            pool = await self._roster.choose(request.tenant, expected, None if deadline is None else _left(deadline))
             stopwatch.set(0, going=True)
             try:
                 reply = await self._offer(
@@ -112,9 +97,7 @@ class Fleet:
 
     async def languages(self) -> list[LanguageInfo]:
         await self.warm_up()
-        known = [info for pool in self._pools.values() if pool.slots for info in pool.ability.languages]
-        best = {info.name: info for info in sorted(known, key=lambda info: info.available)}
-        return [best[name] for name in sorted(best)]
+        return self._roster.languages()
 
     async def warm_up(self) -> None:
         if not self.slots:
@@ -128,31 +111,7 @@ class Fleet:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._redis.aclose()
 
-    async def _choose(self, request: Request, expected: Expected, deadline: float | None) -> _Pool:
-        """The least busy pool that can make the run, once the tenant has a place in it."""
-        tenant, language = request.tenant, expected.language
-        try:
-            async with (
-                asyncio.timeout(None if deadline is None else _left(deadline)),
-                self._lines.setdefault((tenant, language), asyncio.Lock()),
-            ):
-                while not (free := [pool for pool in self._able(expected) if pool.sent[tenant] < pool.slots]):
-                    await self._changed.wait()
-        except TimeoutError:
-            if self.slots and not self.room(language):
-                raise InvalidRequest(f"no worker has the toolchain for {language}") from None
-            raise Busy("no worker had room in time" if self.slots else "no worker can be reached") from None
-        return min(free, key=lambda pool: pool.sent.total() / pool.slots)
-
-    def _able(self, expected: Expected) -> list[_Pool]:
-        """If none is large enough, any is asked, and refuses the run or makes it alone as a single host would."""
-        able = [pool for pool in self._pools.values() if pool.slots and expected.language in pool.languages]
-        cores, memory = expected.limits.cpu_cores, expected.limits.memory_bytes
-        return [
-            pool for pool in able if pool.ability.cpu_cores >= cores and pool.ability.memory_bytes >= memory
-        ] or able
-
-    def _spelled_out(self, request: Request, expected: Expected, pool: _Pool) -> bytes:
+    def _spelled_out(self, request: Request, expected: Expected, pool: Pool) -> bytes:
         """The presets and the policy are this server's, whatever the worker's are."""
         cores = (request.limits and request.limits.cpu_cores) or min(expected.limits.cpu_cores, pool.ability.cpu_cores)
         limits = replace(Limits(**asdict(expected.limits)), cpu_cores=cores)
@@ -162,7 +121,7 @@ class Fleet:
 
     async def _offer(
         self,
-        pool: _Pool,
+        pool: Pool,
         request: Request,
         expected: Expected,
         patience_s: float,
@@ -192,8 +151,7 @@ class Fleet:
             raise
         finally:
             del self._sent[job.key]
-            pool.sent -= Counter([request.tenant])
-            self._announce()
+            self._roster.give_back(pool, request.tenant)
 
     async def _withdraw(self, sent: _Sent) -> bool:
         try:
@@ -236,7 +194,7 @@ class Fleet:
             self._outage.failed(Unavailable(str(error)))
             adverts, known = [], [False] * len(under_way)
         now = time.monotonic()
-        self._count_slots(adverts, now)
+        self._roster.count_slots(adverts, now)
         ran_s = {key: seconds for advert in adverts for key, seconds in advert.holding.items()}
         for sent, exists in zip(under_way, known, strict=True):
             if exists:  # it may have started just after the last advert
@@ -250,21 +208,6 @@ class Fleet:
                 sent.settle(None)
                 if exists:
                     await self._stop(sent)
-
-    def _count_slots(self, adverts: list[pools.Advert], now: float) -> None:
-        for pool in self._pools.values():
-            pool.slots = 0
-        for advert in adverts:
-            name = advert.ability.pool
-            if name not in self._pools:
-                self._pools[name] = _Pool(pools.PoolQueue(self._redis, name), advert.ability)
-            self._pools[name].slots += advert.slots
-            self._pools[name].seen_at = now
-        self._announce()
-
-    def _announce(self) -> None:
-        self._changed.set()
-        self._changed.clear()
 
 
 def _left(deadline: float | None) -> float:

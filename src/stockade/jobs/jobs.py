@@ -3,33 +3,24 @@
 import asyncio
 import contextlib
 import functools
-import logging
 import time
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from stockade.jobs.batcher import Batcher
+from stockade.jobs.books import Books
+from stockade.jobs.lanes import Held, LaneName, Lanes
+from stockade.jobs.passway import Passway, run_to_its_end
 from stockade.jobs.webhooks import Webhooks
-from stockade.model.errors import Busy, InvalidRequest, NotFound, StockadeError, Unavailable
+from stockade.model.errors import InvalidRequest, NotFound, StockadeError, Unavailable
 from stockade.model.limits import MIB
-from stockade.model.request import Request
-from stockade.model.result import Result, new_id
-from stockade.store.chores import Outage
+from stockade.model.result import new_id
 from stockade.store.job_records import NewJob, Order, StoredJob
 from stockade.store.keyring import Caller
 from stockade.store.store import Store
-
-if TYPE_CHECKING:
-    from stockade.store.job_table import JobTable
-
-T = TypeVar("T")
-
-_log = logging.getLogger(__name__)
 
 _TICK_S = 0.5
 _GRACE_S = 10
@@ -38,72 +29,27 @@ _SETTLING_S = 5
 # Beyond this, the requests of waiting jobs are left in the database until their turn.
 _MOST_KEPT_BYTES = 16 * MIB
 _MOST_UNSAVED = 256
-_LARGEST_RESULT_BYTES = 500 * MIB
-
-
-class Passway(Protocol):
-    """How jobs reach the gate."""
-
-    def vet(self, caller: Caller, request: Request) -> tuple[Request, str, int | None]:
-        """The request under its tenant, its language's name, and how many unfinished jobs the tenant may have."""
-
-    async def charge(self, tenant: str) -> None:
-        """Count a submission against the tenant's quotas."""
-
-    def room(self, language: str) -> int: ...
-
-    async def run(self, caller: Caller, request: Request, started: Callable[[], None]) -> Result: ...
-
-
-class _Held:
-    """A job of this server's."""
-
-    __slots__ = ("cancelled", "ended", "id", "interrupt", "job", "size_bytes", "taken")
-
-    def __init__(self, job_id: str) -> None:
-        self.id = job_id
-        self.job: StoredJob | None = None
-        self.size_bytes = 0
-        self.taken = self.cancelled = False
-        self.interrupt: Callable[[], object] | None = None
-        self.ended: asyncio.Future[StoredJob | None] = asyncio.get_running_loop().create_future()
-
-
-class _Lane:
-    """One tenant's jobs in one language. Each lane keeps only a few under way, so that none starves another."""
-
-    def __init__(self) -> None:
-        self.waiting: deque[_Held] = deque()
-        self.under_way = 0
 
 
 class Jobs:
     def __init__(self, store: Store, passway: Passway) -> None:
         self.webhooks = Webhooks(store.settings, self.webhook_secret)
-        self._store = store
+        self._expiry_s = store.settings.job_expiry_s
         self._passway = passway
-        self._server = new_id()
-        self._loaded_table: JobTable | None = None
-        self._add = Batcher[NewJob, StoredJob | StockadeError](lambda batch: self._table().add(batch), pause_s=0.004)
-        self._fetch = Batcher[str, StoredJob | None](lambda ids: self._table().fetch(ids))
-        self._is_open = Batcher[str, bool](lambda ids: self._table().are_open(ids))
-        self._finish = Batcher(self._save_endings, pause_s=0.01)
-        self._let_go = Batcher[str, None](lambda ids: self._table().let_go(ids), pause_s=0.1)
-        self._held: dict[str, _Held] = {}
-        self._lanes: dict[tuple[str, str], _Lane] = {}
+        self._books = Books(store)
+        self._held: dict[str, Held] = {}
+        self._lanes = Lanes(self._room, lambda held, lane: self._spawn(self._see_through(held, lane)))
         self._running: set[str] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._kept_bytes = self._unsaved = 0
         self._may_own_more = self._has_owned = False
         self._closing = asyncio.get_running_loop().create_future()
-        self._outage = Outage("keep track of jobs")
         self._spawn(self._keep_up())
 
     @property
     def depth(self) -> tuple[int, int]:
         """How many of this server's jobs wait, and how many run."""
-        unfinished = sum(len(lane.waiting) + lane.under_way for lane in self._lanes.values())
-        return unfinished - len(self._running), len(self._running)
+        return self._lanes.unfinished - len(self._running), len(self._running)
 
     async def submit(self, caller: Caller, order: Order, idempotency_key: str | None = None) -> StoredJob:
         """When this returns the job is in the database."""
@@ -122,7 +68,7 @@ class Jobs:
             created_at=datetime.now(UTC),
             order=order,
             key_hash=caller.key_hash,
-            owner=self._server,
+            owner=self._books.server,
         )
         return await self._accept(NewJob(job, encoded, language, idempotency_key, most_unfinished))
 
@@ -151,12 +97,12 @@ class Jobs:
         job = await self.get(caller, job_id)
         if job.finished_at:
             return job
-        await asyncio.to_thread(lambda: self._table().cancel(job_id))
+        await self._books.ask(lambda table: table.cancel(job_id))
         self._stop(job_id)
         return await self.get(caller, job_id)
 
     async def webhook_secret(self, tenant: str) -> str:
-        return await asyncio.to_thread(lambda: self._table().webhook_secret(tenant))
+        return await self._books.ask(lambda table: table.webhook_secret(tenant))
 
     def begin_closing(self) -> None:
         """Start no more jobs, and end the long polls."""
@@ -174,14 +120,14 @@ class Jobs:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._has_owned:
             with contextlib.suppress(Unavailable):
-                await asyncio.to_thread(self._table().resign)
+                await self._books.ask(lambda table: table.resign())
 
     async def _accept(self, new: NewJob) -> StoredJob:
         job = new.job
-        held = self._held[job.id] = _Held(job.id)
+        held = self._held[job.id] = Held(job.id)
         self._has_owned = True
         try:
-            answer = await self._add(new)
+            answer = await self._books.add(new)
         except BaseException:
             del self._held[job.id]
             self._may_own_more = True  # the commit may have gone through
@@ -190,7 +136,7 @@ class Jobs:
             if self._kept_bytes + len(new.encoded_order) <= _MOST_KEPT_BYTES:
                 held.job, held.size_bytes = job, len(new.encoded_order)
                 self._kept_bytes += held.size_bytes
-            self._line_up(held, (job.tenant, new.language))
+            self._lanes.join(held, (job.tenant, new.language))
         else:
             del self._held[job.id]
         if isinstance(answer, StockadeError):
@@ -198,8 +144,8 @@ class Jobs:
         return answer
 
     async def _find(self, job_id: str) -> StoredJob | None:
-        job = await self._fetch(job_id) if job_id.isprintable() else None
-        oldest = time.time() - self._store.settings.job_expiry_s
+        job = await self._books.fetch(job_id) if job_id.isprintable() else None
+        oldest = time.time() - self._expiry_s
         return None if job and job.finished_at and job.finished_at.timestamp() < oldest else job
 
     async def _poll(self, job_id: str, deadline: float) -> None:
@@ -208,23 +154,11 @@ class Jobs:
         while (left_s := deadline - time.monotonic()) > 0 and not self._closing.done():
             await asyncio.sleep(min(pause_s, left_s))
             pause_s = min(1.5 * pause_s, 0.2)
-            if not await self._is_open(job_id):
+            if not await self._books.is_open(job_id):
                 return
 
-    def _line_up(self, held: _Held, name: tuple[str, str]) -> None:
-        self._lanes.setdefault(name, _Lane()).waiting.append(held)
-        self._advance(name)
-
-    def _advance(self, name: tuple[str, str]) -> None:
-        lane = self._lanes[name]
-        room = 0 if self._closing.done() or self._unsaved > _MOST_UNSAVED else self._passway.room(name[1])
-        while lane.waiting and (lane.under_way < room or lane.waiting[0].taken):
-            if not (held := lane.waiting.popleft()).taken:
-                held.taken = True
-                lane.under_way += 1
-                self._spawn(self._see_through(held, name))
-        if not lane.waiting and not lane.under_way:
-            del self._lanes[name]
+    def _room(self, language: str) -> int:
+        return 0 if self._closing.done() or self._unsaved > _MOST_UNSAVED else self._passway.room(language)
 
     def _stop(self, job_id: str) -> None:
         if (held := self._held.get(job_id)) and not held.cancelled:
@@ -235,75 +169,50 @@ class Jobs:
                 held.taken = True
                 self._spawn(self._conclude(held, None))
 
-    async def _see_through(self, held: _Held, lane: tuple[str, str]) -> None:
+    async def _see_through(self, held: Held, lane: LaneName) -> None:
         """It gives the job no name, which would keep it in memory for as long as its webhook is tried."""
         await self._conclude(held, await self._take_turn(held, lane))
 
-    async def _take_turn(self, held: _Held, lane: tuple[str, str]) -> StoredJob | None:
+    async def _take_turn(self, held: Held, lane: LaneName) -> StoredJob | None:
         try:
-            job = held.job or await self._insist(lambda: self._fetch(held.id))
-            if job and job.owner == self._server and not job.finished_at and not held.cancelled:
+            job = held.job or await self._books.insist(lambda: self._books.fetch(held.id))
+            if job and job.owner == self._books.server and not job.finished_at and not held.cancelled:
                 return await self._run_until_stopped(held, job)
             return None
         finally:
-            self._lanes[lane].under_way -= 1
-            self._advance(lane)
+            self._lanes.leave(lane)
 
-    async def _run_until_stopped(self, held: _Held, job: StoredJob) -> StoredJob | None:
+    async def _run_until_stopped(self, held: Held, job: StoredJob) -> StoredJob | None:
         try:
             async with asyncio.timeout(None) as limit:
                 held.interrupt = lambda: limit.reschedule(0)
-                ending = await self._run(job)
+                ending = await run_to_its_end(self._passway, job, self._running)
         except TimeoutError:
             return None
         finally:
             held.interrupt = None
             self._running.discard(job.id)
-        return replace(job, **ending, finished_at=datetime.now(UTC), owner=job.order.webhook_url and self._server)
+        return replace(job, **ending, finished_at=datetime.now(UTC), owner=job.order.webhook_url and self._books.server)
 
-    async def _run(self, job: StoredJob) -> dict[str, Any]:
-        caller = Caller(job.tenant, job.key_hash)
-        while True:
-            try:
-                result = await self._passway.run(caller, job.order.request, lambda: self._running.add(job.id))
-            except (Busy, Unavailable) as error:
-                self._running.discard(job.id)
-                await asyncio.sleep(min(getattr(error, "retry_after_s", 1), 60))
-                continue
-            except StockadeError as error:
-                return {"state": "failed", "error": str(error)}
-            except Exception:
-                _log.exception("job %s failed", job.id)
-                return {"state": "failed", "error": "Stockade failed; the server's log has the cause"}
-            contents = [result.stdout_bytes, result.stderr_bytes, *(file.content for file in result.files)]
-            if sum(map(len, contents)) > _LARGEST_RESULT_BYTES:
-                return {"state": "failed", "error": f"a job's result may not be over {_LARGEST_RESULT_BYTES} bytes"}
-            return {"state": "done", "result": result}
-
-    async def _conclude(self, held: _Held, ended: StoredJob | None) -> None:
+    async def _conclude(self, held: Held, ended: StoredJob | None) -> None:
         self._unsaved += 1
         try:
-            stands = await self._insist(functools.partial(self._finish, ended)) if ended else False
+            stands = await self._books.insist(functools.partial(self._books.finish, ended)) if ended else False
             if not stands:
-                ended = await self._insist(lambda: self._fetch(held.id))
+                ended = await self._books.insist(lambda: self._books.fetch(held.id))
         finally:
             self._unsaved -= 1
             self._kept_bytes -= held.size_bytes
         held.ended.set_result(ended)
-        if ended and ended.owner == self._server:
+        if ended and ended.owner == self._books.server:
             announce, tenant = bool(ended.order.webhook_url), ended.tenant
             # A delivery can take half an hour, so each attempt reads the job again.
             held.job, held.ended, ended = None, asyncio.Future(), None
             held.ended.set_result(None)
             if announce:
-                await self.webhooks.deliver(tenant, lambda: self._insist(lambda: self._find(held.id)))
-            await self._insist(lambda: self._let_go(held.id))
+                await self.webhooks.deliver(tenant, lambda: self._books.insist(lambda: self._find(held.id)))
+            await self._books.insist(lambda: self._books.let_go(held.id))
         del self._held[held.id]
-
-    def _save_endings(self, batch: list[StoredJob]) -> list[bool]:
-        """The audit rows go first, so that no result stands without one even if this host never comes back."""
-        self._store.ship()
-        return self._table().finish(batch)
 
     async def _keep_up(self) -> None:
         settled_at = 0.0
@@ -312,16 +221,15 @@ class Jobs:
             began = time.monotonic()
             try:
                 await self._tick(may_take_over=began > settled_at and not self._closing.done())
-                self._outage.over()
+                self._books.outage.over()
             except Exception as error:
-                self._outage.failed(error)
-            if self._outage.error or time.monotonic() - began > _SETTLING_S / 2:
+                self._books.outage.failed(error)
+            if self._books.outage.error or time.monotonic() - began > _SETTLING_S / 2:
                 settled_at = time.monotonic() + _SETTLING_S
-            for name in list(self._lanes):
-                self._advance(name)
+            self._lanes.advance_all()
 
     async def _tick(self, may_take_over: bool) -> None:
-        table = await asyncio.to_thread(self._table)
+        table = await self._books.ask(lambda table: table)
         if self._held:
             for job_id in await asyncio.to_thread(table.report, list(self._running)):
                 self._stop(job_id)
@@ -334,29 +242,12 @@ class Jobs:
                 self._has_owned = True
                 for job_id, tenant, language in await asyncio.to_thread(table.owned):
                     if job_id not in self._held:
-                        self._held[job_id] = _Held(job_id)
-                        self._line_up(self._held[job_id], (tenant, language))
+                        self._held[job_id] = Held(job_id)
+                        self._lanes.join(self._held[job_id], (tenant, language))
         except Unavailable:
             self._may_own_more = True
             raise
-        await asyncio.to_thread(table.expire, time.time() - self._store.settings.job_expiry_s)
-
-    async def _insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        while True:
-            try:
-                return await attempt()
-            except Exception as error:
-                self._outage.failed(error)
-                await asyncio.sleep(_TICK_S)
-
-    def _table(self) -> "JobTable":
-        """Call it in a thread: the first call loads the database's libraries."""
-        if not self._loaded_table:
-            database = self._store.tables().database
-            from stockade.store.job_table import JobTable
-
-            self._loaded_table = JobTable(database, self._server)
-        return self._loaded_table
+        await asyncio.to_thread(table.expire, time.time() - self._expiry_s)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
