@@ -49,6 +49,11 @@ BREACHES = [
     ("javascript", "eval('1')", "no_code_from_strings"),
     ("javascript", "require('child_process').execSync('true')", "node_permission"),
     ("javascript", "require('fs').readFileSync('/etc/passwd')", "node_permission"),
+    ("javascript", "try { eval('1') } catch {}", "no_code_from_strings"),
+    ("javascript", "try { new (async () => {}).constructor('1') } catch {}", "no_code_from_strings"),
+    ("javascript", "try { require('child_process').execSync('true') } catch {}", "node_permission"),
+    ("javascript", "import fs from 'fs/promises'; await fs.readFile('/etc/passwd').catch(() => {})", "node_permission"),
+    ("r", 'try(system("true"), silent = TRUE)', "no_exec"),
     ("bash", "/bin/true; echo", "no_exec"),
     ("r", 'system("true")', "no_exec"),
 ]
@@ -62,6 +67,10 @@ INNOCENT = [
     ("java", java('String s = "import java.sql.*"; System.out.print("ok");')),
     ("javascript", "// eval('1')\nprocess.stdout.write(require('fs').readFileSync('/dev/stdin'))"),
     ("javascript", "const fs = require('fs'); fs.writeFileSync('a', 'ok'); fs.writeSync(1, fs.readFileSync('a'))"),
+    ("javascript", "try { require('absent') } catch { process.stdout.write('ok') }"),
+    ("javascript", "if ((() => {}).constructor === Function && eval instanceof Function) process.stdout.write('ok')"),
+    ("javascript", "const e = new Error(); e.code = 'ok'; process.stdout.write(JSON.parse(JSON.stringify(e)).code)"),
+    ("r", 'cores <- parallel::detectCores(); cat("ok")'),
     ("bash", "# /bin/true\nread -r word; printf %s $word"),
     ("r", '# system("true")\ncat(readLines(file("stdin"), warn = FALSE))'),
 ]
@@ -88,6 +97,11 @@ def test_an_innocent_program_passes(box, language, code):
 def test_python_that_gets_past_the_parser_still_cannot_exec(request, sandbox):
     code = "import operator, random\noperator.attrgetter('_os')(random).execv('/bin/true', ['true'])"
     assert request.getfixturevalue(sandbox).run(code, policy="strict").security_events[0].name == "no_exec"
+
+
+def test_a_package_may_probe_for_code_generation(box):
+    files = {"node_modules/probe.js": "try { Function('') } catch { console.log('ok') }"}
+    assert box.run("require('probe')", "javascript", files=files, policy="strict").stdout == "ok\n"
 
 
 def test_every_source_file_is_checked(box):
