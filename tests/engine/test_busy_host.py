@@ -1,59 +1,69 @@
 """A busy host never changes a verdict."""
 
-import functools
+import contextlib
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stockade import Sandbox
+from stockade import Limits, Request, Sandbox
 from stockade.engine.watchdog import WaitMeter
-from tests.apart import own_box, own_server
+from tests.apart import PATIENT, Sleeper, own_server
+from tests.waiting import wait_until
 
-BUSY = "import time\nstart = time.process_time()\nwhile time.process_time() - start < 1: pass"
-SLEEPS_FIRST = "import time; time.sleep(0.5)\n" + BUSY
-SLEEPS = "import time; print(time.time()); time.sleep(3.5); print(time.time())"
+# Sixteen of these on two cores need more than their wall time, and one alone needs well under it.
+BUSY = "import time\nstart = time.process_time()\nwhile time.process_time() - start < {}: pass"
+UNDER_THE_DEFAULTS = Request(BUSY.format(1))
+BRIEF = Request(BUSY.format(0.5), limits=Limits(wall_time_ms=2500))
+SLEEPS_FIRST = Request("import time; time.sleep(0.25)\n" + BRIEF.code, limits=BRIEF.limits)
 
 
-def _map_in_own_sandbox(runtime_dir, codes):
+def _map_in_own_sandbox(runtime_dir, requests):
     with Sandbox(runtime_dir=runtime_dir) as box:
-        return box.map(codes)
+        return [(result.status, result.reason) for result in box.map(requests)]
 
 
-def _from_one_process(code, tmp_path):
-    with own_box() as box:
-        return box.map([code] * 16)
+@contextlib.contextmanager
+def sixteen(request, processes, runtime_dir):
+    """Gives a call that waits for their verdicts."""
+    with multiprocessing.get_context("fork").Pool(processes) as pool:
+        shares = [(runtime_dir, [request] * (16 // processes))] * processes
+        batches = pool.starmap_async(_map_in_own_sandbox, shares, chunksize=1)
+        yield lambda: [verdict for batch in batches.get() for verdict in batch]
 
 
-def _from_four_processes(code, tmp_path):
-    with multiprocessing.get_context("fork").Pool(4) as pool:
-        batches = pool.map(functools.partial(_map_in_own_sandbox, tmp_path), [[code] * 4] * 4, chunksize=1)
-    return [result for batch in batches for result in batch]
+def wake_together(sleeper):
+    try:
+        wait_until(lambda: len(sleeper.processes()) == 16)
+    finally:
+        sleeper.wake()
 
 
 @pytest.mark.parametrize(
-    ("run_sixteen", "code"),
-    [(_from_one_process, SLEEPS_FIRST), (_from_four_processes, BUSY), (_from_four_processes, SLEEPS_FIRST)],
+    ("processes", "each"),
+    [(1, SLEEPS_FIRST), (4, UNDER_THE_DEFAULTS), (4, SLEEPS_FIRST)],
     ids=["one process, asleep first", "four processes", "four processes, asleep first"],
 )
-def test_sixteen_busy_runs_succeed(run_sixteen, code, tmp_path):
-    assert [(result.status, result.reason) for result in run_sixteen(code, tmp_path)] == [("SUCCESS", None)] * 16
+def test_sixteen_busy_runs_succeed(processes, each, tmp_path):
+    with sixteen(each, processes, tmp_path) as verdicts:
+        assert verdicts() == [("SUCCESS", None)] * 16
 
 
-@pytest.mark.parametrize("run_sixteen", [_from_one_process, _from_four_processes])
-def test_sixteen_sleepers_succeed_together(run_sixteen, tmp_path):
-    results = run_sixteen(SLEEPS, tmp_path)
-    assert [result.status for result in results] == ["SUCCESS"] * 16
-    starts, ends = zip(*(map(float, result.stdout.split()) for result in results), strict=True)
-    assert max(starts) < min(ends)
+@pytest.mark.parametrize("processes", [1, 4])
+def test_sixteen_sleepers_succeed_together(processes, tmp_path):
+    sleeper = Sleeper()
+    with sixteen(Request(sleeper.code, limits=PATIENT), processes, tmp_path) as verdicts:
+        wake_together(sleeper)
+        assert verdicts() == [("SUCCESS", None)] * 16
 
 
-@pytest.mark.parametrize(("code", "allowed"), [(BUSY, {"SUCCESS", 503}), (SLEEPS, {"SUCCESS"})], ids=["busy", "asleep"])
-def test_sixteen_runs_over_http(code, allowed):
-    with own_server() as server, ThreadPoolExecutor(16) as threads:
-        body = {"language": "python", "code": code}
-        responses = list(threads.map(lambda _: server.http.post("/api/v1/execute", json=body), range(16)))
-    assert {"SUCCESS"} <= {response.json().get("status", response.status_code) for response in responses} <= allowed
+def test_sixteen_runs_over_http():
+    sleeper = Sleeper()
+    with own_server(STOCKADE_SLOT_WAIT_MS="100000") as server, ThreadPoolExecutor(16) as threads:
+        asleep = threads.map(lambda _: server.execute(sleeper.code, limits={"wall_time_ms": 120_000}), range(16))
+        wake_together(sleeper)
+        busy = threads.map(lambda _: server.execute(BRIEF.code, limits={"wall_time_ms": 2500}), range(16))
+        assert [result["status"] for result in (*asleep, *busy)] == ["SUCCESS"] * 32
 
 
 @pytest.mark.parametrize(

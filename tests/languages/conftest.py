@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +9,12 @@ from tests.serving import STOCKADE
 
 
 @pytest.fixture(scope="session")
-def packaged_box(tmp_path_factory):
+def packaged_box(own_settings, tmp_path_factory):
     """A sandbox whose packages were added the way that a user adds them."""
     data = tmp_path_factory.mktemp("packaged")
+    # Or each compiler's warm state would be built a second time.
+    (cache := Path(os.environ["STOCKADE_DATA_DIR"], "cache")).mkdir(exist_ok=True)
+    (data / "cache").symlink_to(cache)
     env = os.environ | {"STOCKADE_DATA_DIR": str(data)}
     for words in (["python", "numpy", "pandas", "matplotlib"], ["javascript", "lodash"]):
         subprocess.run([*STOCKADE, "packages", "add", *words], env=env, check=True, capture_output=True)

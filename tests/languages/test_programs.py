@@ -60,8 +60,7 @@ def test_an_ordinary_program_just_works(interfaces, interface, case):
 @pytest.mark.parametrize("language", ["python", "javascript", "cpp", "java", "go", "rust"])
 def test_the_humaneval_solutions_pass(interfaces, interface, language):
     cases = read(public_data(f"humaneval/programs-{language}.jsonl"))
-    if interface == "cli":
-        cases = cases[::8]  # each one starts a whole supervisor
+    cases = cases[:: {"library": 1, "http": 4, "cli": 16}[interface]]  # an interface knows nothing of languages
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda case: interfaces[interface](**request_of(case)), cases))
     for case, result in zip(cases, results, strict=True):

@@ -25,15 +25,22 @@ def build_wheel(folder: Path) -> Path:
     return wheel
 
 
+@pytest.fixture(scope="module")
+def shared_venv(tmp_path_factory) -> Path:
+    """The dependencies take most of the time, so they are installed into it only once."""
+    folder = tmp_path_factory.mktemp("venv")
+    output_of(sys.executable, "-m", "venv", folder, cwd=folder)
+    return folder
+
+
 @pytest.fixture(scope="module", params=["wheel", "git-url"])
-def venv(request, tmp_path_factory) -> Path:
-    """A fresh environment that holds the working tree (wheel) or the last commit (git-url)."""
-    folder = tmp_path_factory.mktemp(request.param)
+def venv(request, shared_venv, tmp_path_factory):
+    """An environment that holds the working tree (wheel) or the last commit (git-url)."""
+    folder, pip = tmp_path_factory.mktemp(request.param), [shared_venv / "bin/python", "-m", "pip"]
     source = build_wheel(folder / "dist") if request.param == "wheel" else f"git+{CHECKOUT.as_uri()}"
-    venv = folder / "venv"
-    output_of(sys.executable, "-m", "venv", venv, cwd=folder)
-    output_of(venv / "bin/python", "-m", "pip", "install", source, cwd=folder)
-    return venv
+    output_of(*pip, "install", "--no-compile", source, cwd=folder)
+    yield shared_venv
+    output_of(*pip, "uninstall", "--yes", "stockade", cwd=folder)
 
 
 def test_the_package_is_imported_from_the_new_environment(venv, tmp_path):
@@ -51,9 +58,10 @@ def test_the_library_runs_a_program(venv, tmp_path):
     assert output_of(venv / "bin/python", "-c", program, cwd=tmp_path) == "45\n\n"
 
 
-def test_every_file_of_the_console_is_installed(venv):
+def test_every_file_of_the_console_and_the_languages_is_installed(venv):
     def names(folder):
         return {path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts}
 
-    [installed] = venv.glob("lib/*/site-packages/stockade/service/console")
-    assert names(installed) == names(CHECKOUT / "src/stockade/service/console")
+    [installed] = venv.glob("lib/*/site-packages/stockade")
+    for part in ("service/console", "languages"):
+        assert names(installed / part) == names(CHECKOUT / "src/stockade" / part)
