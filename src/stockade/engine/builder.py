@@ -25,6 +25,7 @@ NOTHING_TO_BUILD = Build()
 MOST_PROGRAM_BYTES = 64 * MIB
 _MOST_READ_IN_LOOP_BYTES = 256 * KIB  # every other run waits while the loop hashes
 _WORDS = f"{BUILD_FOLDER}/argv"  # its lines stand for {built} in the manifest's run command
+_MOST_WORDS_BYTES = 4 * KIB
 _BREACH = 77  # the exit code of a check that has printed `rule: detail`
 
 
@@ -138,6 +139,9 @@ def _build_of(facts: Facts, recipe: Recipe) -> Build:
         cpu_time_ms=round((usage.cpu_user_ns + usage.cpu_system_ns) / 1e6),
         peak_memory_bytes=usage.peak_memory_bytes,
     )
-    words = files.pop(_WORDS, b"").decode(errors="replace").splitlines()
+    said = files.pop(_WORDS, b"")
+    if len(said) > _MOST_WORDS_BYTES or b"\0" in said:
+        return Build(status=Status.COMPILE_ERROR, reason="The compiler named no program that can run.", report=report)
+    words = said.decode(errors="replace").splitlines()
     events = facts.ending.security_events
     return Build(status=status, reason=reason, security_events=events, report=report, files=files, words=words)

@@ -1,5 +1,6 @@
 """Python tests in one jail, calling the solution in another. Only the tests' jail is believed."""
 
+import json
 import re
 
 import msgspec
@@ -35,9 +36,6 @@ class _Report(Struct):
     outcome: str
     reason: str | None
     calls: int
-
-
-_REPORT = msgspec.json.Decoder(_Report)
 
 
 def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
@@ -78,10 +76,13 @@ def _again_with_time_for_calls(solution: Request, tests: Request, first: Result)
 
 
 def _report(tests: Result) -> _Report | None:
+    """Its reason may quote a solution's string with a lone surrogate, which only the json module reads."""
     try:
-        return _REPORT.decode(tests.stderr_bytes.rpartition(b"\n")[2]) if tests.ok else None
-    except msgspec.DecodeError:
+        report = msgspec.convert(json.loads(tests.stderr_bytes.rpartition(b"\n")[2]), _Report)
+    except (ValueError, msgspec.ValidationError, RecursionError):
         return None
+    reason = report.reason and report.reason.encode(errors="replace").decode()
+    return replace(report, reason=reason) if tests.ok and report.outcome in _GRADES else None
 
 
 def _mark(solution: Result, tests: Result, report: _Report | None) -> Mark:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import marshal
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from stockade.backends.docker.gauge import Gauge
 from stockade.backends.docker.inside import frames
 from stockade.backends.docker.streams import Channel, RemoteInput, pieces
 from stockade.backends.globs import Globs
+from stockade.backends.names import Names
 from stockade.backends.native.inside.messages import pack_start
 from stockade.backends.protocol import SIGKILL, STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
 from stockade.model.errors import HostError, InvalidRequest
@@ -29,6 +31,7 @@ _EXPECTED = (JailFailed, HostError, *FAULTS)
 _KILL_PATIENCE_S = 5
 _OOM_NOTICE_S = 2  # the daemon may hear of an OOM kill after it has heard of the exit
 _MARSHAL_VERSION = 4
+_SIZE = re.compile(rb"\d{1,19}")
 
 
 class DockerJail:
@@ -72,26 +75,28 @@ class DockerJail:
         self._send(frames.START, pack_start(list(argv), dict(env)))
 
     async def collect(self, globs: Sequence[str], most_files: int, most_bytes: int) -> Collected:
-        wanted, chosen, complete = Globs.of(globs), dict[bytes, int](), True
+        wanted, names, complete = Globs.of(globs), Names(), True
+        chosen: dict[str, int] = {}
         self._send(frames.LIST, b"%d" % MAX_PATH_BYTES)
         while (answer := await self._answer()) and answer[0] == frames.LISTED:
-            for size, path in (record.split(b" ", 1) for record in answer[1].split(b"\0")[:-1]):
-                if not _matches(wanted, path.decode(errors="replace")):
+            for record in answer[1].split(b"\0")[:-1]:
+                size, _, raw = record.partition(b" ")
+                if not _is_wanted(wanted, raw.decode(errors="replace")):
                     continue
-                if len(chosen) < most_files and 0 <= int(size) <= most_bytes:
+                fits = len(chosen) < most_files and _SIZE.fullmatch(size) and int(size) <= most_bytes
+                if fits and (path := names.claim(raw)):
                     chosen[path] = int(size)
                     most_bytes -= int(size)
+                    self._send(frames.READ, record)
                 else:
                     complete = False
-        for path, count in chosen.items():
-            self._send(frames.READ, b"%d %s" % (count, path))
         files = {}
-        for path in chosen:
+        for path, size_bytes in chosen.items():
             content = bytearray()
             while (answer := await self._answer()) and answer[0] == frames.FILE_DATA:
-                content += answer[1][: chosen[path] - len(content)]
+                content += answer[1][: size_bytes - len(content)]
             if answer == (frames.DONE, b""):
-                files[path.decode(errors="replace")] = bytes(content)
+                files[path] = bytes(content)
         return Collected(files, complete and answer is not None and len(files) == len(chosen))
 
     def usage(self) -> Usage:
@@ -251,10 +256,12 @@ class DockerJail:
             self.ended.set_result(Ending(usage=self.usage(), **facts))
 
 
-def _matches(globs: Globs, path: str) -> bool:
-    for name in path.split("/"):
-        globs = globs.after(name)
-    return globs.matched
+def _is_wanted(globs: Globs, path: str) -> bool:
+    """A folder's path ends with a slash, and it is wanted if it could hold a match."""
+    *folders, name = path.split("/")
+    for folder in folders:
+        globs = globs.after(folder)
+    return globs.after(name).matched if name else globs.goes_on
 
 
 def _refusal(is_full: str, path: str) -> InvalidRequest:

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator, Mapping
 
 from stockade.backends.globs import Globs
+from stockade.backends.names import Names
 from stockade.backends.protocol import Collected
 from stockade.model.errors import InvalidRequest
 from stockade.model.request import MAX_PATH_BYTES, new_folders
@@ -40,14 +41,17 @@ def collect(workspace: int, globs: Globs, most_files: int, most_bytes: int) -> C
     """All of it is hostile: no link is followed, only regular files are read, and sizes are taken as claims."""
     files: dict[str, bytes] = {}
     complete = True
-    for folder, name, path in _matches(workspace, globs, ""):
+    for folder, name, path in _matches(workspace, globs, b"", Names()):
+        if path is None:
+            complete = False
+            continue
         if len(files) == most_files:
             return Collected(files, False)
         try:
             with open(os.open(name, _CAREFULLY, dir_fd=folder), "rb") as file:
                 found = os.fstat(file.fileno())
                 if stat.S_ISREG(found.st_mode) and found.st_size <= most_bytes:
-                    files[os.fsencode(path).decode(errors="replace")] = file.read(found.st_size)
+                    files[path] = file.read(found.st_size)
                     most_bytes -= found.st_size
                     continue
         except PermissionError:
@@ -56,20 +60,25 @@ def collect(workspace: int, globs: Globs, most_files: int, most_bytes: int) -> C
     return Collected(files, complete)
 
 
-def _matches(folder: int, globs: Globs, prefix: str) -> Iterator[tuple[int, str, str]]:
+def _matches(folder: int, globs: Globs, prefix: bytes, names: Names) -> Iterator[tuple[int, str, str | None]]:
+    """The path is None for a file that cannot be named, and for a folder that is locked or too deep."""
     with os.scandir(folder) as entries:
         found = sorted((entry.name, entry) for entry in entries)
     for name, entry in found:
-        rest = globs.after(name)
+        rest, path = globs.after(name), prefix + os.fsencode(name)
         if rest.matched and entry.is_file(follow_symlinks=False):
-            yield folder, name, prefix + name
-        elif rest.goes_on and len(prefix + name) < MAX_PATH_BYTES and entry.is_dir(follow_symlinks=False):
+            yield folder, name, names.claim(path)
+        elif rest.goes_on and entry.is_dir(follow_symlinks=False):
+            if len(path) >= MAX_PATH_BYTES:
+                yield folder, name, None
+                continue
             try:
                 inner = os.open(name, _CAREFULLY | os.O_DIRECTORY, dir_fd=folder)
             except PermissionError:
+                yield folder, name, None
                 continue
             try:
-                yield from _matches(inner, rest, f"{prefix}{name}/")
+                yield from _matches(inner, rest, path + b"/", names)
             finally:
                 os.close(inner)
 
@@ -119,12 +128,16 @@ def upload(workspace: int, path: str, content: bytes, owner: int | None) -> None
 
 def listing(workspace: int, most_files: int) -> Listing:
     files: list[FileInfo] = []
+    truncated = False
     try:
-        for folder, name, path in _matches(workspace, Globs.of(["**"]), ""):
+        for folder, name, path in _matches(workspace, Globs.of(["**"]), b"", Names()):
+            if path is None:
+                truncated = True
+                continue
             if len(files) == most_files:
                 return Listing(files, True)
             size_bytes = os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
-            files.append(FileInfo(os.fsencode(path).decode(errors="replace"), size_bytes))
+            files.append(FileInfo(path, size_bytes))
     except OSError:  # the program has locked us out, or moved something as it was being frozen
         return Listing(files, True)
-    return Listing(files, False)
+    return Listing(files, truncated)

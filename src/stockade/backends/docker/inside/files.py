@@ -36,16 +36,20 @@ def pieces(path: bytes, size: int, piece_bytes: int) -> Iterator[bytes]:
 
 
 def regular_files(longest_path: int, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
-    """The path and size of each, in the order of their names."""
+    """The path and size of each, in the order of their names. A folder that is locked or too deep has the size -1."""
+    if len(prefix) > longest_path:
+        yield prefix, -1
+        return
     try:
         names = sorted(os.listdir(b"%s/%s" % (_WORKSPACE, prefix)))
         found = [(prefix + name, os.lstat(b"%s/%s%s" % (_WORKSPACE, prefix, name))) for name in names]
     except OSError:
+        yield prefix, -1
         return
     for path, state in found:
         if stat.S_ISREG(state.st_mode):
             yield path, state.st_size
-        elif stat.S_ISDIR(state.st_mode) and len(path) < longest_path:
+        elif stat.S_ISDIR(state.st_mode):
             yield from regular_files(longest_path, path + b"/")
 
 
