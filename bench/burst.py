@@ -14,6 +14,7 @@ from bench.work import Way, Work
 from tests.footprint import family, pss_bytes
 
 CORES = len(os.sched_getaffinity(0))
+_LEAD_IN_S = 0.15
 
 
 class Burst(NamedTuple):
@@ -52,8 +53,16 @@ def burst(
             look()
     elapsed_s = time.monotonic() - started
     cpu_s = elapsed_s * psutil.cpu_count() - (_idle_s() - idle_before_s)
-    time.sleep(way.rest_s)
     return Burst(sum(count.result() for count in counts), elapsed_s, cpu_s)
+
+
+def sustained(way: Way, work: Callable[[], Work], seconds: float, callers: int) -> Burst:
+    """What was made ahead is used up first, or a short burst would get it for nothing."""
+    if way.owners():
+        burst(way, work, min(seconds, _LEAD_IN_S), callers)
+    found = burst(way, work, seconds, callers)
+    time.sleep(way.rest_s)
+    return found
 
 
 def busy_memory_bytes(way: Way, work: Callable[[], Work], seconds: float, callers: int) -> int:
@@ -65,6 +74,7 @@ def busy_memory_bytes(way: Way, work: Callable[[], Work], seconds: float, caller
         sizes.append(pss_bytes({*new, *itertools.chain.from_iterable(map(family, way.owners()))}))
 
     burst(way, work, seconds, callers, look)
+    time.sleep(way.rest_s)
     return max(sizes)
 
 

@@ -88,7 +88,7 @@ def _features() -> Iterator[Case]:
 def _backends() -> Iterator[Case]:
     for count in (10, _MANY):
         python, c = (partial(inputs.summing, language, count) for language in ("python", "c"))
-        yield Case(f"backend docker, python: {count:,} numbers", python, _on_docker, _SLOW)
+        yield Case(f"backend docker, python: {count:,} numbers", python, _on_docker, _SLOW._replace(burst_s=2))
         yield Case(f"backend wasm, python: {count:,} numbers", python, _on_wasm, _SLOW)
         yield Case(f"backend wasm, c: {count:,} numbers", c, _on_wasm, _SLOW)
     yield Case("run wasm: small", partial(inputs.self_test, "wasm"), lambda peers, rig: rig.ways())

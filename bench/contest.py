@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from bench.burst import CORES, Burst, burst, busy_memory_bytes
+from bench.burst import CORES, Burst, busy_memory_bytes, sustained
 from bench.table import Table
 from bench.timing import summarize, take_turns
 from bench.work import Way, Work
@@ -59,7 +59,7 @@ def contest(title: str, ways: Mapping[str, Way], work: Callable[[], Work], effor
     each(time_ms)
     memory = each(lambda way: busy_memory_bytes(way, work, _WARM_UP_S, effort.callers))
     times = take_turns({name: partial(attempt, name, time_ms) for name in ways}, effort.rounds, effort.latency_s)
-    rounds = [each(lambda way: burst(way, work, effort.burst_s, effort.callers)) for _ in range(effort.bursts)]
+    rounds = [each(lambda way: sustained(way, work, effort.burst_s, effort.callers)) for _ in range(effort.bursts)]
     raw = {
         name: {"times_ms": times[name], "bursts": [found[name] for found in rounds], "memory_bytes": memory[name]}
         for name in ways

@@ -24,8 +24,8 @@ _SUMS = {
     "bash": "sum=0; for n in $(cat); do ((sum += n)); done; echo $sum",
     "r": 'cat(sprintf("%.0f\\n", sum(scan(file("stdin"), quiet = TRUE))))',
     "c": """#include <stdio.h>
-int main(int n, char **a) { long x, sum = 0; while (scanf("%ld", &x) == 1) sum += x;
-printf(n > 9 ? "MARK" : "%ld\\n", sum); }""",
+int main(int n, char **a) { long long x, sum = 0; while (scanf("%lld", &x) == 1) sum += x;
+printf(n > 9 ? "MARK" : "%lld\\n", sum); }""",
     "cpp": """#include <bits/stdc++.h>
 int main() { std::ios::sync_with_stdio(false); std::map<std::string, long> m; long &sum = m["MARK"];
 for (long x; std::cin >> x;) sum += x; std::cout << sum << '\\n'; }""",

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stockade import Request, Status
 from stockade.backends.native.inside.messages import MAX_BYTES, pack_start, unpack_start
 from stockade.backends.protocol import STDERR, STDOUT, Collected, Ending, Usage
-from stockade.backends.wasm.report import read_report
+from stockade.backends.wasm.report import Report, read_report
 from stockade.engine import builder
 from stockade.engine.classify import classify
 from stockade.engine.output import FLOOD_FACTOR, Capture
@@ -35,6 +35,13 @@ REPORTS = st.dictionaries(st.sampled_from(["fuel_used", "out_of_fuel", "trap", "
 def recipe():
     planner = Planner(Settings(), 2)
     return planner.recipe(planner.catalog.find("python"), Request(""))
+
+
+def report_of(data):
+    reading, writing = os.pipe()
+    with open(reading, "rb"), open(writing, "wb", 0) as channel:
+        channel.write(data[:8192])
+        return read_report(reading)
 
 
 def facts_with(exit_code=0, **fields):
@@ -70,16 +77,20 @@ def test_output_is_cut_at_its_limit_decoded_alike_in_pieces_and_searched_past_th
     assert classify(facts, recipe().run.limits, HEAP)[0] is expected
 
 
+@quickly(20)
+@given(st.integers(0, 10**18), st.booleans(), st.text(max_size=200))
+def test_a_wasm_report_arrives_as_it_was_written(fuel_used, out_of_fuel, trap):
+    facts = {"fuel_used": fuel_used, "out_of_fuel": out_of_fuel, "trap": trap}
+    assert report_of(json.dumps(facts).encode()) == Report(**facts)
+
+
 @quickly()
 @given(REPORTS.map(lambda report: json.dumps(report).encode()) | spliced(b'{"trap":"', b'"}', b'{"a":', b"[" * 2000))
 @example(b'{"trap":"\xff"}')
 @example(b'{"a":' + b"[" * 4000)
 @example(b'{"fuel_used":%d}' % 2**64)
 def test_a_wasm_report_of_any_bytes_never_turns_a_failure_into_a_success(data):
-    reading, writing = os.pipe()
-    with open(reading, "rb"), open(writing, "wb", 0) as channel:
-        channel.write(data[:8192])
-        report = read_report(reading)
+    report = report_of(data)
     status, reason = classify(facts_with(1, report=report), recipe().run.limits, None)
     assert status is not Status.SUCCESS
     assert_travels(result_with(status=status, reason=reason, fuel_used=report.fuel_used))

@@ -10,7 +10,7 @@ _MOST_BYTES = 4096
 
 
 class Report(Struct, frozen=True):
-    fuel_used: Annotated[int, Meta(ge=0, lt=2**63)] | None = None
+    fuel_used: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     out_of_fuel: bool = False
     trap: str | None = None
     failure: str | None = None  # what went wrong on our side
