@@ -80,3 +80,24 @@ def test_folders_are_made_absolute(tmp_path, monkeypatch):
     monkeypatch.setenv("ROOTFS_DIR", "root")
     settings = load_settings(runtime_dir=tmp_path / "run")
     assert (settings.rootfs_dir, settings.runtime_dir) == (f"{tmp_path}/root", f"{tmp_path}/run")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "toolchains.python = 'python'",
+        "toolchains.python = '../beside/python'",
+        "packages.python = '/proc/self/cwd/venv'",
+        "languages_dir = 'HERE'",
+        "rootfs_dir = 'HERE/root'",
+        "data_dir = '.'",
+        "allow_unjailed_wasm = true",
+    ],
+)
+def test_a_file_that_nobody_named_cannot_bring_programs_of_its_own(file, monkeypatch, text):
+    (file.parent / "packages").mkdir()
+    file.write_text(text.replace("HERE", str(file.parent)))
+    with pytest.raises(InvalidSettings, match=f"{text.split()[0]} would let .* STOCKADE_CONFIG"):
+        load_settings()
+    monkeypatch.setenv("STOCKADE_CONFIG", "stockade.toml")
+    load_settings()

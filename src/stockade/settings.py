@@ -159,6 +159,8 @@ def load_settings(**flags: Any) -> Settings:
         if given:
             values = _merged(values, given)
             settings = parse(values, Settings, origin)
+            if origin == file and not named:
+                _refuse_local_programs(settings)
     return _with_absolute_paths(settings)
 
 
@@ -184,6 +186,27 @@ def parse(values: Mapping[str, Any], kind: type[T], origin: str) -> T:
             nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
             raise InvalidSettings(f"{origin}: unknown key {key!r}; the nearest known one is {nearest!r}") from None
         raise InvalidSettings(f"{origin}: {str(error).replace('`$.', '`')}") from None
+
+
+def _refuse_local_programs(settings: Settings) -> None:
+    """A `stockade.toml` that nobody named may have come with a stranger's code, and these would run on the host."""
+    paths = {"rootfs_dir": settings.rootfs_dir, "languages_dir": settings.languages_dir}
+    for table in ("toolchains", "packages"):
+        paths |= {f"{table}.{name}": path for name, path in getattr(settings, table).items()}
+    if settings.data_dir and os.path.lexists(os.path.expanduser(f"{settings.data_dir}/packages")):
+        paths["data_dir"] = settings.data_dir
+
+    def lies_here(path: str) -> bool:
+        return os.path.join(os.path.realpath(path), "").startswith(os.path.join(os.getcwd(), ""))
+
+    given = {name: os.path.expanduser(path) for name, path in paths.items() if path}
+    local = [name for name, path in given.items() if not os.path.isabs(path) or lies_here(path)]
+    local += ["allow_unjailed_wasm"] * settings.allow_unjailed_wasm
+    if local and not lies_here(os.path.expanduser("~")):
+        raise InvalidSettings(
+            f"stockade.toml: {local[0]} would let files of this folder run outside a jail. "
+            "If you trust the folder, set STOCKADE_CONFIG=stockade.toml"
+        )
 
 
 def _table_type(hint: Any) -> Any:
