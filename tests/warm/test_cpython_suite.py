@@ -1,4 +1,4 @@
-"""CPython's own tests have the same outcomes warm and cold. docs/warm-start.md lists them."""
+"""CPython's own tests have the same outcomes warm and cold."""
 
 import importlib.util
 import json

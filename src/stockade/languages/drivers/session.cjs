@@ -1,5 +1,5 @@
 // Runs a session's calls in one global scope, as a browser's console would: with `await`, and `let` that can be
-// declared again. docs/sessions.md has the channel's format.
+// declared again. docs/languages.md has the channel's format.
 "use strict";
 
 const util = require("node:util");

@@ -1,4 +1,4 @@
-"""Runs a session's calls in one namespace, as a notebook would. docs/sessions.md has the channel's format."""
+"""Runs a session's calls in one namespace, as a notebook would. docs/languages.md has the channel's format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-# Runs a session's calls in one shell. docs/sessions.md has the channel's format.
+# Runs a session's calls in one shell. docs/languages.md has the channel's format.
 #
 # Only an interactive shell survives an interrupt or a failed expansion: it drops what it was doing and goes back to its
 # prompt. So the loop is the prompt's command, and no prompt is ever reached.
