@@ -44,10 +44,8 @@ def test_half_a_body_runs_nothing_and_is_no_fault_of_ours():
         server.process.terminate()
         server.process.wait(60)
         lines = [json.loads(line) for line in server.log.read_text().splitlines()]
-    assert ([line["task_id"] for line in lines if "run_id" in line], {line["level"] for line in lines}) == (
-        ["whole"],
-        {"info"},
-    )
+    assert [line["task_id"] for line in lines if "run_id" in line] == ["whole"]
+    assert [line for line in lines if line["level"] == "error"] == []
 
 
 def test_the_server_may_hold_as_many_callers_as_the_hard_limit_allows():

@@ -41,9 +41,10 @@ class SessionMemory:
     async def promise(self, tenant: str, own_bytes: int, most_bytes: int, wait_s: float | None) -> AsyncIterator[int]:
         """Gives how much a call may add. It waits while the tenant's other calls might use up the quota."""
         more_bytes, share = max(0, most_bytes - own_bytes), self._share(tenant)
+        deadline = None if wait_s is None else asyncio.get_running_loop().time() + wait_s
         try:
-            async with asyncio.timeout(wait_s):
-                while (promised := self._promised[tenant]) and self._resting[tenant] + promised + more_bytes > share:
+            while (promised := self._promised[tenant]) and self._resting[tenant] + promised + more_bytes > share:
+                async with asyncio.timeout_at(deadline):
                     await self._call_ended.wait()
         except TimeoutError:
             raise OverQuota(f"tenant {tenant!r}'s calls under way take all its session_memory_bytes") from None
