@@ -1,10 +1,12 @@
 import asyncio
 import os
 import socket
+import ssl
 import subprocess
 import sys
 
 import pytest
+import trustme
 from msgspec.structs import asdict
 
 import stockade
@@ -102,3 +104,12 @@ def test_the_library_and_the_command_follow_the_url(tmp_path):
         done = subprocess.run(command, input=b"hello", capture_output=True)
         assert (done.stdout, done.returncode) == (b"hello\n", 3)
     assert len(site.audit("--tenant", "ann")) == 2
+
+
+def test_a_private_authority_is_trusted_on_loopback_too(tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with listening((200, {}, b"[]"), tls=tls) as (port, _), stockade.Client(f"https://127.0.0.1:{port}") as client:
+        assert client.languages() == []

@@ -80,6 +80,7 @@ def http_options(url: str | None, key: str | None) -> dict[str, Any]:
         "timeout": httpx.Timeout(None, connect=10),  # the server bounds each run
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=64),
         "trust_env": base.host not in ("127.0.0.1", "localhost", "::1"),  # a proxy has another loopback
+        "verify": httpx.create_ssl_context(),  # which reads SSL_CERT_FILE on loopback too
     }
 
 
