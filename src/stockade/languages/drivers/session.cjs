@@ -38,7 +38,7 @@ function report(error) {
   const ours = /\n\s+at .*(node:inspector|node:vm|\.stockade\/session|<stockade>)[^]*?(?=\n\S|\n {2}\S|( \{\n)|$)/;
   process.stderr.write(`Uncaught ${util.inspect(error).replace(ours, "")}\n`);
   if (/^(Cannot use import statement|A dynamic import callback)/.test(util.types.isNativeError(error) && error.message)) {
-    process.stderr.write('In a session, load a module with require("name") or await importModule("name").\n');
+    process.stderr.write('In a session, put imports at the start of a call, or use await importModule("name").\n');
   }
 }
 
@@ -51,6 +51,21 @@ function asConsoleReads(code) {
   } catch {
     return code;
   }
+}
+
+const LEADING_IMPORT = /((?:\s|\/\/.*\n|\/\*(?:(?!\*\/)[^])*\*\/)*)import\b([\w$\s,*{}]*)("[^"\n]*"|'[^'\n]*');?/gy;
+
+/** The inspector runs scripts, not modules. No string can come before the imports that begin a call. */
+function withoutImports(code) {
+  return code.replace(LEADING_IMPORT, (_, before, clause, name) => {
+    const load = `await importModule(${name})`;
+    const bindings = (clause.replace(/from\s*$/, "").match(/\{[^}]*\}|\*\s*as\s+[\w$]+|[\w$]+/g) ?? []).map((part) => {
+      if (part[0] === "{") return part.replace(/\s+as\s+/g, ": ").replaceAll("\n", " ");
+      return part[0] === "*" ? part.replace(/\*\s*as\s+/, "") : `{ default: ${part} }`;
+    });
+    const statement = `const ${(bindings.length ? bindings : ["{}"]).map((each) => `${each} = ${load}`).join(", ")};`;
+    return before + statement + clause.replace(/[^\n]/g, "");
+  });
 }
 
 let finish = null;
@@ -67,7 +82,7 @@ function call(serial, code, mostBytes) {
       channel.write(Buffer.concat([Buffer.from(header), value]));
     });
   });
-  const expression = `${asConsoleReads(code)}\n//# sourceURL=call-${serial}`;
+  const expression = `${asConsoleReads(withoutImports(code))}\n//# sourceURL=call-${serial}`;
   tray.run = () =>
     inspector.post("Runtime.evaluate", { expression, replMode: true, objectGroup: "call" }, (failure, reply) => {
       if (finish !== done || failure) return;
