@@ -154,9 +154,11 @@ def test_revoking_a_key_fails_its_queued_jobs_and_no_others(tmp_path):
 
 def test_a_flood_of_jobs_does_not_hold_up_another_tenant(tmp_path):
     with Deployment(tmp_path, "slots = 2").serve() as server:
-        flood = [submit(server, sleeper(0.5, tenant_id="flood")) for _ in range(60)]
+        flood = [submit(server, sleeper(seconds, tenant_id="flood")) for seconds in [0.5] * 20 + [150] * 40]
         assert job(server, submit(server, program(tenant_id="meek")), wait=60)["state"] == "done"
         assert job(server, flood[-1])["state"] == "queued"
+        for job_id in reversed(flood):  # or the server would wait for them as it stops
+            server.http.delete(f"{JOBS}/{job_id}")
 
 
 def test_a_batch_streams_each_result_as_it_comes(server):

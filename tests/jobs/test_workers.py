@@ -54,20 +54,23 @@ def test_a_host_that_cannot_make_jails_uses_the_workers(site):
 
 def test_a_dead_worker_s_job_runs_again_and_one_result_stands(site, redis):
     with site.serve("--no-local-runs") as server, site.worker() as doomed:
-        job_id = submit(server, sleeper(2))
-        wait_until(lambda: taken(redis))
+        slow = Sleeper()
+        job_id = submit(server, program(slow.code, limits={"wall_time_ms": 120_000}))
+        first = slow.wait_for_start()
         doomed.kill()
         with site.worker():
+            wait_until(lambda: set(slow.processes()) - {first})
+            slow.wake()
             result = job(server, job_id, wait=60)["result"]
             wait_until(lambda: not taken(redis))
-    lost, made = site.audit()
-    assert (lost["status"], made["status"], made["id"]) == ("LOST", "SUCCESS", result["id"])
+    *lost, made = site.audit()
+    assert ({row["status"] for row in lost}, made["status"], made["id"]) == ({"LOST"}, "SUCCESS", result["id"])
 
 
 def test_jobs_outlive_a_redis_that_forgets_them(site, redis):
     with site.serve("--no-local-runs") as server, site.worker("--slots", "1"):
         ids = [submit(server, sleeper(0.5, tenant_id=tenant)) for tenant in "aab"]
-        wait_until(lambda: taken(redis))
+        wait_until(lambda: taken(redis) or job(server, ids[0])["state"] == "done")
         with redis.stopped():
             ids.append(submit(server, program()))
         assert [job(server, job_id, wait=60)["result"]["status"] for job_id in ids] == ["SUCCESS"] * 4
