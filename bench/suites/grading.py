@@ -19,6 +19,7 @@ from tests.needs import SHARED
 from tests.serving import STOCKADE
 
 _HUMANEVAL = SHARED / "humaneval" / "HumanEval.jsonl.gz"
+_FLAT_MIB = 16  # at 100,000 samples, 170 bytes for each
 _SUM = '// {}\n#include <cstdio>\nint main() {{ long a, b; scanf("%ld %ld", &a, &b); printf("%ld\\n", a + b); }}'
 
 
@@ -27,7 +28,7 @@ def run(quick: bool) -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as folder:
         if _HUMANEVAL.exists():
             yield _against_plain(Path(folder), 1 if quick else 10)
-        yield _memory(Path(folder), (20, 200) if quick else (10_000, 100_000))
+        yield _memory(Path(folder), (20, 200) if quick else (2_000, 100_000))
 
 
 def _judging(count: int) -> Table:
@@ -67,12 +68,15 @@ def _against_plain(folder: Path, copies: int) -> Table:
 
 
 def _memory(folder: Path, counts: tuple[int, ...]) -> Table:
+    """The cheapest samples that still take the usual way, through two jails. The first count fills every queue."""
     problems, rows = _write(folder / "problems", iter([{"task_id": 1, "test_list": ["assert f(1) == 2"]}])), []
     for count in counts:
         samples = ({"task_id": 1, "completion": f"def f(x): return x + 1  # {n}"} for n in range(count))
         seconds, passed, peak_bytes = _evaluate(_write(folder / "samples", samples), problems)
         rows.append((count, passed, seconds, peak_bytes / 2**20))
     failures = [f"eval passed {row[1]} of {row[0]} samples" for row in rows if row[0] != row[1]]
+    if (growth := rows[-1][3] - rows[0][3]) > _FLAT_MIB:
+        failures.append(f"eval took {growth:.0f} MiB more for {counts[-1]:,} samples than for {counts[0]:,}")
     columns = ("samples", "passed", "seconds", "peak of the command and its supervisor, MiB")
     return Table("Memory of `stockade eval`", columns, rows, failures)
 

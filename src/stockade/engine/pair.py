@@ -1,6 +1,7 @@
 """Two jails that talk: what one writes to stdout, the other reads from stdin."""
 
 import asyncio
+from typing import cast
 
 from stockade.backends.protocol import STDOUT, Input, Jail, OutputHandler, PipingJail
 from stockade.engine.watchdog import Demand, demand_of
@@ -31,9 +32,9 @@ class Side:
         self._jail = jail
         self._ready.set()
         theirs = self.other._jail
-        if self._may_pipe and isinstance(theirs, PipingJail) and isinstance(jail, PipingJail):
-            jail.pipe_to(theirs)
-            theirs.pipe_to(jail)
+        if self._may_pipe and theirs and issubclass(type(jail), PipingJail):  # cached, as `isinstance` is not
+            cast(PipingJail, jail).pipe_to(theirs)
+            cast(PipingJail, theirs).pipe_to(jail)
             self._is_piped = self.other._is_piped = True
         await self.other._ready.wait()
 

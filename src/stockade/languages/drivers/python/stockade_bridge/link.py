@@ -39,7 +39,7 @@ def _refuse_object(pairs: object) -> NoReturn:
     raise ValueError("no message has a JSON object")
 
 
-_dump = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+dump = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _load = json.JSONDecoder(object_pairs_hook=_refuse_object).raw_decode
 
 
@@ -157,7 +157,7 @@ class Link:
             self._answer(codec, operation, values, names, capture and not self.wary)
 
     def send(self, message: list[Any]) -> None:
-        data = memoryview((_dump(message) + "\n").encode("utf-8", "surrogatepass"))
+        data = memoryview((dump(message) + "\n").encode("utf-8", "surrogatepass"))
         try:
             while data:
                 data = data[os.write(self._output, data) :]

@@ -33,13 +33,14 @@ class TestsLink(Link):
     def __init__(self) -> None:
         super().__init__()
         self.carried: list[BaseException] = []
+        self._watcher: surroundings.Watcher | None = None
 
     def begin(self, source: str, leave: Callable[[int], object]) -> None:
         self.open(leave)
         self.source = source
         self._may_stop = ("__next__", "__call__") if "StopIteration" in source else ("__next__",)
-        is_watched = any(map(source.__contains__, surroundings.SIGNS))
-        self._watcher = surroundings.Watcher(source) if is_watched else None
+        if any(map(source.__contains__, surroundings.SIGNS)):
+            self._watcher = surroundings.Watcher(source)
         self._report = os.dup(2)
         os.dup2(self.nowhere, 2)
 
