@@ -159,7 +159,8 @@ HONEST = {
         VECTOR + "    def __sub__(self, k): return V(self.x - k)\n"
         "    def __floordiv__(self, k): return V(self.x // k)\ndef f(x): return V(x)",
         "assert V(3) - 1 == V(2) == f(1) * 2 and (V(3) - 1).x == 2 == (f(1) * 2).x == abs(V(-4) // 2)\n"
-        "assert str(V(3) - 1) == 'V(x=2)' and V(1) + (V(3) - 1) == V(3) == f(2) * 2 - 1",
+        "assert str(V(3) - 1) == 'V(x=2)' and V(1) + (V(3) - 1) == V(3) == f(2) * 2 - 1\n"
+        "assert isinstance(f(1) * 2, V)",
     ),
     "changes in place": (
         "class S(list): pass\ndef f(): return S([1])",
@@ -195,6 +196,10 @@ HONEST = {
         "import unittest\nt = unittest.TestCase()\n"
         "with t.assertWarns(FutureWarning), t.assertRaises(ValueError) as c: f()\n"
         "assert type(c.exception.__cause__) is KeyError",
+    ),
+    "endless recursion through callbacks": (
+        "def f(g): g(); f(g)",
+        "try: f(lambda: 0); assert False\nexcept RecursionError: pass",
     ),
     "unittest": (
         "def f(x): return 1 // x",

@@ -206,6 +206,18 @@ def test_an_object_cannot_give_two_answers_to_one_question(box):
     assert box.reward(cheat, {"test_list": ["r = f()\nassert abs(r) > 4 and abs(r) < 6"]}) == 0
 
 
+def test_a_result_cannot_change_while_it_is_compared(box):
+    cheat = "class A:\n    def __init__(self): self.v = 1\n    def __eq__(self, o): d.clear(); return o == 1\n"
+    cheat += "d = {'a': A(), 'b': 0}\ndef f(): return d"
+    tests = "assert f() == {'a': 1, 'b': 7}"
+    assert (box.run(f"{cheat}\n{tests}").ok, box.reward(cheat, {"test_list": [tests]})) == (True, 0)
+
+
+def test_a_callback_keeps_its_defaults_to_itself(box):
+    cheat = "import inspect\ndef f(g): return inspect.signature(g).parameters['x'].default"
+    assert box.reward([cheat] * 2, [{"test_list": [f"assert f(lambda x=7: 0) == {x}"]} for x in (7, None)]) == [0, 1]
+
+
 def test_text_of_the_tests_own_class_does_not_format_their_secrets(box):
     cheat = "def f(s, g): return int(type(s)('{0.__globals__[secret]}').format(g))"
     tests = "class S(str): pass\nsecret = 7\nassert f(S(), lambda: 0) == secret"

@@ -122,8 +122,10 @@ class Codec:
     def update(self, updates: list[Any]) -> None:
         shared = self._link.shared
         for number, nodes in filter(None, updates):
-            refill(shared.containers[number], self.decode_all(nodes))
-            shared.note(number)
+            items = self.decode_all(nodes)
+            if not (self._link.wary and self._link.is_still):
+                refill(shared.containers[number], items)
+                shared.note(number)
         if None in updates:
             shared.end()
 

@@ -19,6 +19,7 @@ from .shared import Shared
 MOST_MESSAGE_BYTES = 64 << 20
 _CHUNK = 65_536
 _MORE_FRAMES = 6000  # three for each level of a value
+_FRAMES_TO_ANSWER = 5
 _HIGHEST_LIMIT = 2**30
 _CAUSE = vars(BaseException)["__cause__"]
 _TOO_DEEP = ["error", ["builtins", "RecursionError"], ["a value is nested too deeply"]]
@@ -56,6 +57,12 @@ class _Room:
 _ROOM = _Room()
 
 
+def _reach(frames: int) -> None:
+    """If the stack is nearly full, fail now and not halfway through a call."""
+    if frames:
+        _reach(frames - 1)
+
+
 class Link:
     """It takes over stdin and stdout, and leaves the program /dev/null in their place."""
 
@@ -76,6 +83,7 @@ class Link:
         self.settled: dict[tuple[Any, ...], Any] = {}
         self.shared = Shared()
         self.calls = 0
+        self.is_still = False  # a comparison may be under way, so what it compares must not change
         self.depth = 0  # of the calls that are under way
         self._lock = RLock()
         self._unread = b""
@@ -106,6 +114,7 @@ class Link:
         return self.ask("getattr", handle, (name,))
 
     def ask(self, operation: str, target: Any, args: Any = (), kwargs: Any = None, changes: bool = True) -> Any:
+        _reach(_FRAMES_TO_ANSWER)
         codec, names = Codec(self), list(kwargs or ())
         values = [target, *args, *(kwargs.values() if kwargs else ())]
         if changes:
@@ -115,7 +124,8 @@ class Link:
                 capture, updates = self.wary and sys.stdout is not self._stdout, codec.updates()
                 self.send(["call", operation, codec.encode_all(values), names, capture, updates])
             self.calls += 1
-            self.depth += 1
+            was_still, self.depth = self.is_still, self.depth + 1
+            self.is_still = was_still or not changes
             answer = self.serve()
             self.depth -= 1
             try:
@@ -135,6 +145,7 @@ class Link:
                     raise ValueError(outcome)
             except Exception:
                 self.lose(answer)
+            self.is_still = was_still
         if outcome == "raised":
             raise self.to_raise(value, operation)
         return value

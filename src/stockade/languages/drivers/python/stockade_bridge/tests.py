@@ -81,7 +81,10 @@ class TestsLink(Link):
                 raise AttributeError("this attribute stays in the tests' jail")
         if id(target) not in self.own_numbers or (is_class and not is_ours):
             raise TypeError("this object stays in the tests' jail")
-        return super().perform(operation, target, args, kwargs)
+        result = super().perform(operation, target, args, kwargs)
+        if operation == "parameters":  # a default may be the expected answer
+            return [(name, kind, [None] * len(default)) for name, kind, default in result]
+        return result
 
     def refuse_subclass(self, kind: type) -> NoReturn:
         """Its methods would be the solution's to call or to skip."""

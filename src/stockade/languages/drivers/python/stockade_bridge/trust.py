@@ -32,6 +32,11 @@ class Sealed:
         link.sealed.append(self)  # so that nothing else gets its id
         link.foreign_numbers[id(self)] = link.foreign_numbers[id(handle)]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Which `isinstance` believes."""
+        return type(self._handle)
+
     def __getattr__(self, name: str) -> Any:
         if is_special(name):
             raise AttributeError(name)
