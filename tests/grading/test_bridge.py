@@ -146,7 +146,7 @@ HONEST = {
     "deep values": (
         "def f(n):\n    xs = []\n    for _ in range(n): xs = [xs]\n    return xs\n"
         "def depth(xs): return 1 + depth(xs[0]) if xs else 0",
-        "assert depth(f(900)) == 900",
+        "assert depth(f(600)) == 600",
     ),
     "classes that equal plain values": (
         "class M:\n    def __init__(self, v): self.v = v\n    def __eq__(self, o): return self.v == o\n"

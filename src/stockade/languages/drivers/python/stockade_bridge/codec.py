@@ -67,7 +67,7 @@ class Codec:
         kinds = set(map(type, values))
         if kinds <= _SCALARS or (kinds == {int} and min(values) > -_LARGE and max(values) < _LARGE):
             return values
-        return list(map(self.encode, values))
+        return [self.encode(value) for value in values]  # `map` would use up the C stack's small allowance
 
     def decode(self, node: Any) -> Any:
         if type(node) is not list:
@@ -97,7 +97,7 @@ class Codec:
         return self._decode_foreign(*node)
 
     def decode_all(self, nodes: list[Any]) -> list[Any]:
-        return list(map(self.decode, nodes)) if list in map(type, nodes) else nodes
+        return [self.decode(node) for node in nodes] if list in map(type, nodes) else nodes
 
     def changes(self) -> list[Any]:
         """What the call has done to the containers that came with it."""
