@@ -187,3 +187,7 @@ os.kill(0, 9)
         assert run(box, look, cpu_cores=0.5).stdout == "2 [] -1\nTrue\n"
         neighbour.write("\n")
         assert neighbour.result().ok
+
+
+def test_tests_can_call_a_solution_in_a_container_that_preloaded_nothing(box):
+    assert box.reward("def f(x): return 2 * x", {"test_list": ["assert f(2) == 4"]}, time_limit=20) == 1

@@ -99,8 +99,9 @@ class Interpreter:
         self._preloaded.hide_again()
 
     def open_script(self, argv: list[str], control_fd: int) -> BaseException:
-        """Returns the exception whose raising runs the script. With `-m`, a preloaded module's `main` runs instead."""
-        if argv[0] == "-m" and (module := self._preloaded.peek(argv[1])):
+        """Returns the exception whose raising runs the script. With `-m`, a module's `main` runs instead."""
+        if argv[0] == "-m":
+            module = self._preloaded.peek(argv[1]) or __import__(argv[1], fromlist=["main"])
             sys.argv[:] = argv[1:]
             os.close(control_fd)
             return SystemExit(module.main(self._leave))
