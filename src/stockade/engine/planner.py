@@ -71,18 +71,19 @@ class Planner:
         unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
 
         def step(spec: JailSpec, argv: list[str], env: dict[str, str]) -> Step:
+            is_main = bool(module and isinstance(spec.warm, Forked))
             return Step(
                 spec=_fitted(spec, build, unbuffering),
                 limits=recipe.run.limits,
                 argv=argv,
                 env=env,
-                files=payload.files,
+                files=_without_entry(payload) if is_main else payload.files,
                 programs=build.files,
                 stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
                 live=live,
-                is_main=bool(module and isinstance(spec.warm, Forked)),
+                is_main=is_main,
                 flush_signal=manifest.flush_signal,
-                collect=[*manifest.figures, *(request.collect or ())],
+                collect=[*(() if is_main else manifest.figures), *(request.collect or ())],
                 reports=manifest.run_is_driver,
             )
 
@@ -128,6 +129,10 @@ def _main_called(manifest: Manifest, code: bytes) -> str | None:
     """The preloaded module whose `main` is all that this program calls."""
     found = _CALLS_MAIN.fullmatch(code)
     return found[1].decode() if found and manifest.warm and found[1].decode() in manifest.warm.mains else None
+
+
+def _without_entry(payload: Payload) -> dict[str, bytes]:
+    return {path: content for path, content in payload.files.items() if path != payload.entry}
 
 
 def _with_compile_args(recipe: Recipe, args: list[str]) -> Recipe:
