@@ -1,5 +1,6 @@
 """The rows of the matrix: what is done, in which ways, and for how long."""
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -13,14 +14,12 @@ from bench.ways import BUBBLEWRAP, DOCKER_RUN, HTTP, LIBRARY, PLAIN, SANDLOCK, a
 from bench.ways.peers import Peers, docker_daemon
 from bench.ways.rig import Rig
 from bench.work import Way, Work
-from stockade.languages.packages import manage
 from stockade.model.limits import KIB
 from tests.docker import images
 from tests.docker.daemon import docker
 
 Ways = dict[str, Way]
 
-# For the programs that the targets are about.
 _THOROUGH = Effort(rounds=200, latency_s=2.5, bursts=3, burst_s=0.8, callers=4 * CORES)
 _USUAL = Effort()
 _SLOW = Effort(callers=CORES)
@@ -36,11 +35,13 @@ class Case(NamedTuple):
     works: Callable[[], Works | None]  # None where its data is missing
     ways: Callable[[Peers, Rig], Ways]
     effort: Effort = _USUAL
+    group: str = ""  # another word to choose it by
 
 
 def cases() -> Iterator[Case]:
     for program in (SMALL, IMPORTS, NODE, BASH):
-        yield Case(program.title, partial(inputs.fixed, program), partial(_headline, program.language), _THOROUGH)
+        ways = partial(_headline, program.language)
+        yield Case(program.title, partial(inputs.fixed, program), ways, _THOROUGH, "headline")
     yield from _running()
     yield from _compiling()
     yield from _features()
@@ -64,10 +65,11 @@ def _compiling() -> Iterator[Case]:
 
     for language in ("c", "cpp", "go", "rust", "java"):
         ways = partial(_compilers, language)
-        yield Case(f"compile {language}: small", partial(new, partial(inputs.summing, language, 10)), ways, _SLOW)
+        effort = _SLOW._replace(burst_s=2) if language == "java" else _SLOW  # its pool of JVMs takes time to settle
+        yield Case(f"compile {language}: small", partial(new, partial(inputs.summing, language, 10)), ways, effort)
         if language != "c":
             programs = partial(new, partial(inputs.humaneval_programs, language))
-            yield Case(f"compile {language}: HumanEval-X", programs, ways, _SLOW)
+            yield Case(f"compile {language}: HumanEval-X", programs, ways, effort)
 
 
 def _features() -> Iterator[Case]:
@@ -123,7 +125,7 @@ def _compilers(language: str, peers: Peers, rig: Rig) -> Ways:
 def _with_packages(peers: Peers, rig: Rig) -> Ways:
     """In a data folder of its own, so that no other case gets them."""
     own = rig.enter_context(Rig(data_dir=rig.folder / "data"))
-    manage("add", "python", ["numpy", "pandas"], own.box.settings)
+    print(own.command("packages", "add", "python", "numpy", "pandas"), file=sys.stderr)
     return {PLAIN: peers.plain(f"{own.box.settings.data_folder}/packages/python/bin/python"), **own.ways()}
 
 

@@ -17,9 +17,9 @@ class Effort(NamedTuple):
     """The times are for each way."""
 
     rounds: int = 50
-    latency_s: float = 0.6
+    latency_s: float = 0.4
     bursts: int = 1
-    burst_s: float = 0.5
+    burst_s: float = 0.4
     callers: int = 2 * CORES
 
 

@@ -4,4 +4,4 @@ Its docstring says what it measures, and its `run(quick: bool)` yields `Table`s.
 """
 
 # The others run only when they are named.
-USUAL = ("startup", "load", "ceiling", "compute", "scaling", "memory", "matrix")
+USUAL = ("matrix", "startup", "load", "ceiling", "compute", "scaling", "memory")

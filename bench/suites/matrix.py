@@ -18,7 +18,7 @@ _PLOTTED = {PLAIN: PLAIN, BUBBLEWRAP: BUBBLEWRAP, SANDLOCK: SANDLOCK, LIBRARY: "
 
 
 def run(quick: bool, *words: str) -> Iterator[Table]:
-    chosen = [case for case in cases() if all(word.lower() in case.title.lower() for word in words)]
+    chosen = [case for case in cases() if all(word.lower() in f"{case.title} {case.group}".lower() for word in words)]
     if not chosen:
         raise ValueError(f"no case has {' and '.join(words)} in its title")
     found: _Found = {}

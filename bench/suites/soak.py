@@ -24,6 +24,8 @@ _PERCENT = {LIBRARY: 80, HTTP: 20}
 _MOST_SHOWN = 20
 _FORKS = "import os, time\nfor _ in range(8):\n    if not os.fork(): time.sleep(60); os._exit(0)"
 _SPINS = '(module (memory (export "memory") 1) (func (export "_start") (loop $again (br $again))))'
+# The weights keep it to about ten minutes on two cores.
+_CHEAP = 120, Case(Request("import sys\nsys.stdout.write(sys.stdin.read())"))
 _WEIGHTS = {"c": 25, "cpp": 10, "rust": 10, "go": 3, "java": 0.1, "r": 0.02}
 _MORE_AT_A_LIMIT = [
     (5, Case(Request(_FORKS, limits=Limits(pids=4)), "RUNTIME_ERROR", "BlockingIOError")),
@@ -51,7 +53,7 @@ _SLACK = _Held(processes=12, cgroups=20, mounts=0, descriptors=60, mb=10)
 def run(quick: bool) -> Iterator[Table]:
     stages, size = (4, 100) if quick else (_STAGES, _RUNS // _STAGES)
     compiled = [(weight, Case(Request(inputs.summing(name, 1)().code, name))) for name, weight in _WEIGHTS.items()]
-    mix = ORDINARY + compiled, AT_A_LIMIT + _MORE_AT_A_LIMIT
+    mix = [*ORDINARY, _CHEAP, *compiled], AT_A_LIMIT + _MORE_AT_A_LIMIT
     verdicts, wrong = Counter[tuple[str, str, str]](), list[str]()
     held: dict[str, list[_Held]] = {name: [] for name in _PERCENT}
     own, mounts, rates, started = psutil.Process(), footprint.mounts(), [], time.monotonic()

@@ -4,6 +4,7 @@ import json
 import sys
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from stockade.grading.grades import UNGRADED
 from stockade.languages.drivers.python.stockade_bridge import handles, tests
 from stockade.languages.drivers.python.stockade_bridge.plain import FIXED, MUTABLE
 from tests.fuzz.bounds import quickly, spliced
+
+pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 
 # Numbers stay small, since one can be the size of an array.
 SMALL = st.integers(-1, 3)
