@@ -55,21 +55,24 @@ def _tails(rig: Rig, quick: bool) -> Table:
 
 
 def _overload(quick: bool) -> Table:
-    """Rates are taken while requests still arrive, and once the first have waited as long as they may."""
+    """The steady state begins after two waits for a slot, when the line that built up before the first 503 has gone."""
     rows, raw, failures = [], {}, []
-    seconds = 0.3 if quick else 7
+    seconds = 0.3 if quick else 10
     for program in (_BUSY, SMALL):
         with Rig() as rig:
-            wait_s = 0 if quick else rig.box.settings.slot_wait_ms / 1000
+            steady_s = 0 if quick else 2 * rig.box.settings.slot_wait_ms / 1000
             peak, cpu_before_s = _capacity(rig.http(), program, quick), time.process_time()
             raw[program.title] = replies = asyncio.run(_to_server(rig, inputs.fixed(program)(), 10 * peak, seconds))
             sender_share = (time.process_time() - cpu_before_s) / seconds / CORES
-        steady = Counter(each.outcome for each in replies if wait_s <= each.due_s + each.ms / 1000 < seconds)
-        rate, waits = steady[_SERVED] / (seconds - wait_s), [each.ms for each in replies if each.outcome == _REFUSED]
-        refusals = len(waits), *(summarize(waits) if waits else (None, None))
-        rows.append((program.title, peak, len(replies), rate, 100 * rate / peak, *refusals, 100 * sender_share))
+        served_at = [each.due_s + each.ms / 1000 for each in replies if each.outcome == _SERVED]
+        shares = [
+            100 * sum(start <= at < seconds for at in served_at) / (seconds - start) / peak for start in (0, steady_s)
+        ]
+        waits = [each.ms for each in replies if each.outcome == _REFUSED and each.due_s >= steady_s]
+        refusals = summarize(waits) if waits else (None, None)
+        rows.append((program.title, peak, len(replies), *shares, *refusals, 100 * sender_share))
         failures += _faults(program.title, replies, {_SERVED, _REFUSED})
-    columns = ("", "peak, runs/s", "requests", "served a second", "% of peak", "503s", "503 p50, ms", "503 p99, ms")
+    columns = ("", "peak, runs/s", "requests", "% of peak served", "% once steady", "503 p50 then, ms", "503 p99, ms")
     title = f"At ten times capacity over HTTP, for {seconds} s"
     return Table(title, (*columns, "the sender's % of the CPU"), rows, failures, raw)
 

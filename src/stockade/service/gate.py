@@ -20,6 +20,7 @@ from stockade.service import logs
 from stockade.service.doorman import Doorman
 from stockade.service.metrics import Metrics
 from stockade.service.quotas import Quotas
+from stockade.service.shedding import Shedder
 from stockade.store.chores import Chore
 from stockade.store.keyring import Caller
 from stockade.store.meter import Release
@@ -29,6 +30,7 @@ from stockade.store.store import Store
 _TELL_AFTER_S = 0.05
 _SHIP_EVERY_S = 0.4
 _LAST_SHIPMENT_S = 10
+_LEAST_LINE = 2  # in windows
 
 
 class Executor(Protocol):
@@ -56,6 +58,7 @@ class Gate:
         self.executor = executor
         self.quotas = Quotas(self.settings)
         self.doorman = Doorman(store)
+        self._shedder = Shedder(self.settings.slot_wait_ms / 1000)
         self.metrics = Metrics(store.spool, catch_up=self._tell)
         self._untold: list[tuple[Record, Compilation | None, str | None]] = []
         # Each moves some of this server's latest records into the database.
@@ -64,6 +67,12 @@ class Gate:
 
     async def run(self, caller: Caller, request: Request, *, wait: bool = False) -> Result:
         """With `wait` the run waits its turn. Otherwise it is refused when a quota, or every slot, is taken."""
+        if wait:
+            return await self._run(caller, request, wait)
+        with self._shedder.admitting(caller.tenant or request.tenant, _LEAST_LINE * self.executor.window):
+            return await self._run(caller, request, wait)
+
+    async def _run(self, caller: Caller, request: Request, wait: bool) -> Result:
         async with self.passage(caller, request, wait=wait) as passage:
             wait_s = None if wait else self.settings.slot_wait_ms / 1000
             return passage.record(await self.executor.run(passage.request, wait_s=wait_s, stopwatch=passage.stopwatch))

@@ -1,0 +1,46 @@
+"""Turns a flood away at the door, since each request that waits in vain costs a connection, memory and CPU."""
+
+import contextlib
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from stockade.model.errors import Busy
+
+
+class _Flow:
+    def __init__(self) -> None:
+        self.under_way = 0
+        self.refused_at = -math.inf
+        self.served_at: deque[float] = deque()
+
+
+class Shedder:
+    """It acts only on a tenant that has just been refused, so a burst that the host can take is never cut short."""
+
+    def __init__(self, wait_s: float) -> None:
+        self._wait_s = wait_s
+        self._flows: defaultdict[str, _Flow] = defaultdict(_Flow)
+
+    @contextlib.contextmanager
+    def admitting(self, tenant: str, least_room: int) -> Iterator[None]:
+        """The line is kept to what would be served in half the wait, which is enough to leave no slot idle."""
+        flow, now = self._flows[tenant], time.monotonic()
+        lately = now - self._wait_s
+        while flow.served_at and flow.served_at[0] < lately:
+            flow.served_at.popleft()
+        if flow.refused_at > lately and flow.under_way > max(least_room, len(flow.served_at) // 2):
+            flow.refused_at = now
+            raise Busy(f"no slot would come free within {self._wait_s:g} s: {flow.under_way} runs are ahead")
+        flow.under_way += 1
+        try:
+            yield
+            flow.served_at.append(time.monotonic())
+        except Busy:
+            flow.refused_at = time.monotonic()
+            raise
+        finally:
+            flow.under_way -= 1
+            if not flow.under_way:
+                del self._flows[tenant]
