@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from stockade import Busy
+from stockade import Busy, OverQuota
 from stockade.service.shedding import Shedder
 
 ROOM = 4
@@ -32,6 +32,13 @@ def test_a_long_line_is_cut_only_once_a_wait_has_run_out_and_only_for_its_own_te
             waiting(shedder, 1)
         waiting(shedder, 100, "b").close()
     waiting(shedder, 100).close()
+
+
+def test_a_quotas_refusal_does_not_cut_the_line(shedder):
+    with waiting(shedder, 100):
+        with pytest.raises(OverQuota), shedder.admitting("a", ROOM):
+            raise OverQuota("too many")
+        waiting(shedder, 1).close()
 
 
 @pytest.mark.parametrize(("served", "room"), [(0, ROOM), (40, 20)])

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from stockade.model.errors import Busy
+from stockade.model.errors import Busy, OverQuota
 
 
 class _Flow:
@@ -37,8 +37,9 @@ class Shedder:
         try:
             yield
             flow.served_at.append(time.monotonic())
-        except Busy:
-            flow.refused_at = time.monotonic()
+        except Busy as refusal:
+            if not isinstance(refusal, OverQuota):  # which says nothing of the line
+                flow.refused_at = time.monotonic()
             raise
         finally:
             flow.under_way -= 1
