@@ -6,6 +6,7 @@ import socket
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from stockade.backends.native import seccomp, template
 from stockade.backends.native.backend import NativeBackend
@@ -75,6 +76,26 @@ def test_a_notice_that_the_keepers_death_withdraws_is_our_failure_and_no_violati
         ending = await jail.ended
         assert (ending.failure, ending.security_events) == ("the jail's keeper was killed", [])
         jail.close()
+
+    scenario(play)
+
+
+def test_a_jail_inherits_neither_the_cpu_time_nor_the_process_limit_of_the_one_before(scenario):
+    async def ending_of(backend, pids, script):
+        jail = await backend.jail(replace(_spec(once=True), pids=pids))
+        _start(jail, script)
+        ending = await jail.ended
+        jail.close()
+        while jail._init >= 0:
+            await asyncio.sleep(0.01)
+        return ending
+
+    async def play(backend):
+        busy = await ending_of(backend, 1, "for ((i = 0; i < 150000; i++)); do :; done")
+        idle = await ending_of(backend, 8, "true | true")
+        assert (busy.exit_code, idle.exit_code) == (0, 0)
+        assert idle.usage.cpu_user_ns + idle.usage.cpu_system_ns < busy.usage.cpu_user_ns + busy.usage.cpu_system_ns
+        assert all(len(list(tree.glob("counter-*"))) <= 1 for tree in footprint.cgroups_of(os.getpid()))
 
     scenario(play)
 

@@ -1,6 +1,8 @@
 """One jail's cgroup: its limits and its counters, on cgroup v2 and v1."""
 
 import contextlib
+import itertools
+import operator
 import os
 from abc import ABC, abstractmethod
 
@@ -8,9 +10,29 @@ from stockade.backends.protocol import JailSpec, Usage
 from stockade.host.cgroups import V2, read, write
 
 _PERIOD_US = 100_000
-_TICK_NS = 10_000_000
 # The kernel charges memory in batches, so a full cgroup may show a little less than its limit.
 _BATCH_BYTES = 64 * os.sysconf("SC_PAGE_SIZE")
+
+
+class Counters:
+    """v1 cgroups that only count. An empty one keeps nothing of a run but a total, so it serves the next jail too."""
+
+    def __init__(self, parents: dict[str, str]) -> None:
+        self._parents = parents
+        self._numbers = itertools.count()
+        self._empty: list[dict[str, str]] = []
+
+    def lend(self) -> dict[str, str]:
+        if self._empty:
+            return self._empty.pop()
+        number = next(self._numbers)
+        folders = {key: f"{parent}/counter-{number}" for key, parent in self._parents.items()}
+        for folder in folders.values():
+            os.mkdir(folder)
+        return folders
+
+    def take_back(self, folders: dict[str, str]) -> None:
+        self._empty.append(folders)
 
 
 class Cgroup(ABC):
@@ -20,15 +42,20 @@ class Cgroup(ABC):
     that it fares as a cold one would.
     """
 
-    def __init__(self, folders: dict[str, str], spec: JailSpec, inherited_bytes: int, limits_swap: bool) -> None:
-        self._folders = {key: folder for key, folder in folders.items() if key != "freezer" or spec.freezable}
+    def __init__(
+        self, folders: dict[str, str], counters: Counters, spec: JailSpec, inherited_bytes: int, limits_swap: bool
+    ) -> None:
+        own = {key: folder for key, folder in folders.items() if key != "freezer" or spec.freezable}
+        self._own_folders = set(own.values())
+        self._counters, self._borrowed = counters, counters.lend()
+        self._folders = own | self._borrowed
         self._inherited_bytes = inherited_bytes
         self._memory_bytes = spec.memory_bytes - inherited_bytes
         self._quota_us = round(spec.cpu_cores * _PERIOD_US)
         self._fds: dict[str, int] = {}
-        self._cpu_at_start = (0, 0)
+        self._cpu_at_start = (0, 0, 0)
         try:
-            for folder in set(self._folders.values()):
+            for folder in self._own_folders:
                 os.mkdir(folder)
             self._set_up(limits_swap)
             write(self._path("pids", "pids.max"), spec.pids)
@@ -51,8 +78,8 @@ class Cgroup(ABC):
     def _set_up(self, limits_swap: bool) -> None: ...
 
     @abstractmethod
-    def _cpu_ns(self) -> tuple[int, int]:
-        """The total, and the system's part of it."""
+    def _cpu_use(self) -> tuple[int, int, int]:
+        """The exact total in nanoseconds, and the user's and the system's shares, which are sampled, in any unit."""
 
     @abstractmethod
     def _memory(self) -> tuple[int, bool, bool]:
@@ -64,16 +91,15 @@ class Cgroup(ABC):
     def start_counting(self) -> None:
         """What the jail has spent on getting ready is not the run's, and must not use up its first quota."""
         self._throttle(self._quota_us)
-        self._cpu_at_start = self._cpu_ns()
+        self._cpu_at_start = self._cpu_use()
 
     def unthrottle(self) -> None:
         """A killed process needs CPU time to die."""
         self._throttle(None)
 
     def usage(self) -> Usage:
-        total, system = self._cpu_ns()
-        total -= self._cpu_at_start[0]
-        system = max(0, min(total, system - self._cpu_at_start[1]))
+        total, user_share, system_share = map(operator.sub, self._cpu_use(), self._cpu_at_start)
+        system = total * system_share // max(1, user_share + system_share)
         peak, killed, by_own_limit = self._memory()
         return Usage(
             total - system, system, peak + self._inherited_bytes, killed and by_own_limit, killed > by_own_limit
@@ -96,9 +122,11 @@ class Cgroup(ABC):
 
     def remove(self) -> None:
         """A cgroup that still holds a process stays, until the tree is closed or swept."""
+        if self._borrowed and ("pids.current" not in self._fds or not self.task_count()):
+            self._counters.take_back(self._borrowed)
         while self._fds:
             os.close(self._fds.popitem()[1])
-        for folder in set(self._folders.values()):
+        for folder in self._own_folders:
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
 
@@ -133,9 +161,9 @@ class CgroupV2(Cgroup):
         except FileNotFoundError:  # before Linux 5.19, the peak is the highest of the watchdog's samples
             self._peak = self._open(V2, "memory.current")
 
-    def _cpu_ns(self) -> tuple[int, int]:
+    def _cpu_use(self) -> tuple[int, int, int]:
         counters = _table(self._cpu)
-        return int(counters[b"usage_usec"]) * 1000, int(counters[b"system_usec"]) * 1000
+        return int(counters[b"usage_usec"]) * 1000, int(counters[b"user_usec"]), int(counters[b"system_usec"])
 
     def _memory(self) -> tuple[int, bool, bool]:
         events = _table(self._events)
@@ -162,16 +190,13 @@ class CgroupV1(Cgroup):
         if limits_swap:
             write(self._path("memory", "memory.memsw.limit_in_bytes"), self._memory_bytes)
         self._cpu = self._open("cpuacct", "cpuacct.usage")
+        self._ticks = self._open("cpuacct", "cpuacct.stat")
         self._peak = self._open("memory", "memory.max_usage_in_bytes")
         self._oom = self._open("memory", "memory.oom_control")
 
-    def _cpu_ns(self) -> tuple[int, int]:
-        total = _number(self._cpu)
-        if total < _TICK_NS:
-            return total, 0
-        # The total is exact, but the split is sampled at the scheduler's tick.
-        user, system = map(int, _table(self._open("cpuacct", "cpuacct.stat")).values())
-        return total, total * system // max(1, user + system)
+    def _cpu_use(self) -> tuple[int, int, int]:
+        ticks = _table(self._ticks)
+        return _number(self._cpu), int(ticks[b"user"]), int(ticks[b"system"])
 
     def _memory(self) -> tuple[int, bool, bool]:
         peak = _number(self._peak)

@@ -1,18 +1,20 @@
 """The cgroup that holds one supervisor's jails. It lies below our own, so that outer limits hold."""
 
+import collections
 import contextlib
 import fcntl
 import itertools
 import os
 import subprocess
 
-from stockade.backends.native.cgroup import Cgroup, CgroupV1, CgroupV2
+from stockade.backends.native.cgroup import Cgroup, CgroupV1, CgroupV2, Counters
 from stockade.backends.native.thawer import start_thawer
 from stockade.backends.protocol import JailSpec
 from stockade.host import cgroups, remedies
 from stockade.model.errors import HostError
 
 _PREFIX = "stockade-jails-"
+_COUNTING = ("pids", "cpuacct")
 
 
 class CgroupTree:
@@ -28,6 +30,9 @@ class CgroupTree:
         self._folders = {key: f"{places[key].folder}/{name}" for key in wanted if key in places}
         if not os.access(os.path.dirname(self._folders.get("freezer", "")), os.W_OK):
             self._folders.pop("freezer", None)  # only a freezable jail needs it
+        sharers = collections.Counter(self._folders.values())
+        self._lent = {key: folder for key, folder in self._folders.items() if key in _COUNTING and sharers[folder] == 1}
+        self._counters = Counters(self._lent)
         self._locks: dict[str, int] = {}
         self._thawer: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count()
@@ -55,8 +60,8 @@ class CgroupTree:
                 os.makedirs(empty := f"{self._folders['freezer']}/empty", exist_ok=True)
                 cgroups.write(f"{empty}/freezer.state", "FROZEN")
         number = next(self._numbers)
-        folders = {key: f"{folder}/{number}" for key, folder in self._folders.items()}
-        return (CgroupV2 if self.v2 else CgroupV1)(folders, spec, inherited_bytes, self._limits_swap)
+        folders = {key: f"{folder}/{number}" for key, folder in self._folders.items() if key not in self._lent}
+        return (CgroupV2 if self.v2 else CgroupV1)(folders, self._counters, spec, inherited_bytes, self._limits_swap)
 
     def close(self) -> None:
         if self._thawer:
