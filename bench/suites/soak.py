@@ -1,6 +1,7 @@
 """200,000 mixed runs, a tenth of which hit a limit: are the verdicts right, is memory flat, is anything left?"""
 
 import contextlib
+import itertools
 import random
 import sys
 import time
@@ -100,10 +101,10 @@ def _held_by(owner: psutil.Process) -> _Held:
     processes = footprint.family(owner)
     supervisors = [process for process in processes if footprint.cgroups_of(process.pid)]
     outside, mounts = {owner, *supervisors}, 0
-    for template in footprint.templates(*supervisors):
+    for template in itertools.chain.from_iterable(map(footprint.templates, supervisors)):
         with contextlib.suppress(OSError), open(f"/proc/{template.pid}/mountinfo") as lines:
             mounts = max(mounts, len(list(lines)))
-    cgroups = len(footprint.cgroups_of(supervisors[0].pid))
+    cgroups = sum(len(footprint.cgroups_of(each.pid)) for each in supervisors)
     megabytes = sum(process.memory_info().rss for process in outside) / 1e6
     return _Held(len(processes), cgroups, mounts, sum(process.num_fds() for process in outside), megabytes)
 
