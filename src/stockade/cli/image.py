@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stockade.cli.doctor import report
 from stockade.cli.setup import command_settings
-from stockade.images.definition import definitions, read_lock
+from stockade.images.definition import SHIPPED_LOCK, definitions, read_lock
 from stockade.model.errors import InvalidRequest
 
 
@@ -21,8 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs = build.add_mutually_exclusive_group()
     inputs.add_argument("--with", dest="more", metavar="PACKAGE", action="append", default=[], help="a Debian package")
     inputs.add_argument("--lock", metavar="FILE", help="build from exactly the packages in this lock.json")
+    versions = build.add_mutually_exclusive_group()
+    versions.add_argument("--locked", action="store_true", help="fail if a pinned version cannot be had")
+    versions.add_argument("--latest", action="store_true", help="take Debian's newest versions, and not the pinned ones")
     build.add_argument("--source", metavar="LINE", action="append", help="an apt source in place of Debian's own")
-    check = actions.add_parser("check", help="run the containment proofs and each language's self-test in an image")
+    check = actions.add_parser("check", help="run the self-tests and the containment suite in an image")
     check.add_argument("image", help="an image that Docker has, or a folder for ROOTFS_DIR")
     check.add_argument("-l", "--language", action="append", default=[], help="test only this one; may be repeated")
     check.add_argument("--json", action="store_true", help="print JSON")
@@ -33,12 +36,15 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _build(options: argparse.Namespace) -> int:
-    from stockade.images.build import build
+    from stockade.images.build import build, listed
 
     definition, folder = definitions()[options.name], options.output or f"stockade-{options.name}"
     lock = read_lock(options.lock) if options.lock else None
     if lock and (lacking := set(definition.packages) - set(lock.asked)):
         raise InvalidRequest(f"{options.lock} is not a lock of the image {options.name}: it lacks {min(lacking)}")
+    if lock and options.latest:
+        raise InvalidRequest("--latest cannot be used with --lock")
+    pins = [] if options.latest else (lock or read_lock(SHIPPED_LOCK)).packages
     inputs, packages = lock or definition, lock.asked if lock else definition.packages + options.more
     definition = replace(
         definition,
@@ -48,7 +54,9 @@ def _build(options: argparse.Namespace) -> int:
         most_bytes=definition.most_bytes if packages == definition.packages else None,
     )
     print(f"Building {options.name} into {folder}. This takes some minutes.", flush=True)
-    built = build(definition, folder, lock)
+    built = build(definition, folder, pins, strict=bool(lock or options.locked))
+    if pins and built.unpinned:
+        print(f"Not pinned, or no longer offered in the pinned version, and so the newest: {listed(built.unpinned)}.")
     print(f"{built.tag} is {built.size_bytes / 1e6:.0f} MB.\nROOTFS_DIR={os.path.abspath(folder)}/rootfs")
     print(f"STOCKADE_IMAGE={built.id}", flush=True)
     if options.load:

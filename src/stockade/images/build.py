@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from stockade.images import debian, layer, oci, sbom
-from stockade.images.definition import Definition, Lock
+from stockade.images.definition import Definition, Lock, Package
 from stockade.model.errors import HostError, InvalidRequest
 
 _OUTPUTS = {"rootfs", "image.tar", "config.json", "lock.json", "sbom.cdx.json"}
@@ -22,16 +22,17 @@ class Built(NamedTuple):
     tag: str
     id: str
     size_bytes: int
+    unpinned: list[Package]  # installed, though not in that version among the pins
 
 
-def build(definition: Definition, folder: str, pinned: Lock | None = None) -> Built:
-    """An earlier build in `folder` is replaced only once the new one is whole."""
+def build(definition: Definition, folder: str, pins: list[Package], strict: bool) -> Built:
+    """With `strict`, every package must be pinned. An earlier build is replaced only once the new one is whole."""
     try:
         os.makedirs(folder, exist_ok=True)
         if others := set(os.listdir(folder)) - _OUTPUTS:
             raise InvalidRequest(f"{folder} holds {min(others)!r}, which is not part of a build; name another folder")
         with tempfile.TemporaryDirectory(prefix=".building-", dir=os.path.dirname(os.path.abspath(folder))) as work:
-            built = _build_in(work, definition, pinned)
+            built = _build_in(work, definition, pins, strict)
             for name in _OUTPUTS:
                 if name == "rootfs" and os.path.exists(f"{folder}/{name}"):
                     os.rename(f"{folder}/{name}", f"{work}/old")
@@ -41,10 +42,9 @@ def build(definition: Definition, folder: str, pinned: Lock | None = None) -> Bu
     return built
 
 
-def _build_in(work: str, definition: Definition, pinned: Lock | None) -> Built:
+def _build_in(work: str, definition: Definition, pins: list[Package], strict: bool) -> Built:
     tag, raw_path, layer_path = f"stockade:{definition.name}", f"{work}/raw.tar", f"{work}/layer.tar"
-    wanted = [f"{p.name}={p.version}" for p in pinned.packages] if pinned else definition.packages
-    debian.bootstrap(definition.suite, definition.sources, wanted, raw_path)
+    debian.bootstrap(definition.suite, definition.sources, definition.packages, pins, raw_path)
     with tarfile.open(raw_path) as raw:
         lock = Lock(
             suite=definition.suite,
@@ -53,8 +53,12 @@ def _build_in(work: str, definition: Definition, pinned: Lock | None) -> Built:
             asked=definition.packages,
             packages=debian.installed(raw),
         )
-        if pinned and (changed := set(lock.packages) ^ set(pinned.packages)):
-            raise HostError(f"the build does not match its lock: it differs in {min(changed).name}")
+        unpinned = off_the_pins(lock.packages, pins)
+        if strict and unpinned:
+            raise HostError(
+                f"the build does not match its lock: it got {listed(unpinned)}. If Debian has dropped the locked "
+                "versions, name a snapshot of its archive with --source"
+            )
         release = raw.extractfile("./etc/debian_version")
         assert release
         records = {
@@ -74,4 +78,14 @@ def _build_in(work: str, definition: Definition, pinned: Lock | None) -> Built:
             file.write(data)
     os.mkdir(f"{work}/rootfs")
     subprocess.run(["tar", "--extract", "--same-permissions", "-f", layer_path, "-C", f"{work}/rootfs"], check=True)
-    return Built(tag, f"sha256:{hashlib.sha256(records['config.json']).hexdigest()}", size_bytes)
+    return Built(tag, f"sha256:{hashlib.sha256(records['config.json']).hexdigest()}", size_bytes, unpinned)
+
+
+def off_the_pins(packages: list[Package], pins: list[Package]) -> list[Package]:
+    """A pin holds for any architecture."""
+    pinned = {(pin.name, pin.version) for pin in pins}
+    return [package for package in packages if (package.name, package.version) not in pinned]
+
+
+def listed(packages: list[Package]) -> str:
+    return ", ".join(f"{package.name} {package.version}" for package in packages)

@@ -2,9 +2,11 @@
 
 import email
 import os
+import shlex
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 from stockade.images.definition import Package
 from stockade.model.errors import HostError
@@ -20,18 +22,31 @@ _WITHOUT_MANUALS = (
 _EPOCH = "1700000000"
 
 
-def bootstrap(suite: str, sources: list[str], packages: list[str], target: str) -> None:
+def preferences(pins: list[Package]) -> str:
+    """apt takes a pinned version if any source has it, and otherwise the newest.
+
+    The other packages of the same source are held too, since they tend to need exactly that version.
+    """
+    stanza = "Package: {}\nPin: version {}\nPin-Priority: 1001\n\n"
+    own = [stanza.format(package.name, package.version) for package in pins]
+    return "".join(dict.fromkeys(own + [stanza.format(f"src:{package.source}", package.version) for package in pins]))
+
+
+def bootstrap(suite: str, sources: list[str], packages: list[str], pins: list[Package], target: str) -> None:
     """apt checks each package against the archive's signed index."""
     if not shutil.which("mmdebstrap"):
         raise HostError(
             "building an image needs Linux and mmdebstrap: sudo apt-get install mmdebstrap debian-archive-keyring"
         )
+    pins_path = Path(target).with_suffix(".pins")
+    pins_path.write_text(preferences(pins))
     command = [
         "mmdebstrap",
         "--variant=essential",
         "--format=tar",
         f"--include={','.join(packages)}",
         *(f"--dpkgopt={option}" for option in _WITHOUT_MANUALS),
+        f"--setup-hook=upload {shlex.quote(str(pins_path))} /etc/apt/preferences.d/stockade",
         "--",
         suite,
         target,

@@ -9,6 +9,7 @@ from stockade.model.errors import InvalidRequest
 from stockade.settings import parse, read_toml
 
 LOCK_IN_IMAGE = "/usr/share/stockade-lock.json"
+SHIPPED_LOCK = os.path.join(os.path.dirname(__file__), "lock.json")  # of the image `full`, and so of all
 
 _FILE = os.path.join(os.path.dirname(__file__), "definition.toml")
 
@@ -44,7 +45,7 @@ class Package(Struct, frozen=True, order=True):
 
 
 class Lock(Struct, frozen=True, kw_only=True):
-    """Given to a later build, it gets the same version of every package or fails."""
+    """Given to a later build, it pins the version of every package."""
 
     suite: str
     sources: list[str]
