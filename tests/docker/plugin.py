@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from tests.docker import differences, images
+from tests.docker import images, selection
 from tests.docker.daemon import docker, running_daemon
 
 
@@ -22,12 +22,12 @@ def pytest_sessionstart(session):
     stack.enter_context(running_daemon())
     docker("load", "--input", archive)
     os.environ.update(STOCKADE_BACKEND="docker", SANDBOX_RUNTIME=config.option.runtime)
-    os.environ.update(STOCKADE_IMAGE=f"stockade:{config.option.image}", CONTAINMENT_SLOWNESS="4")
+    os.environ.update(STOCKADE_IMAGE=f"stockade:{config.option.image}")
     # Most tests have limits of their own, and so no use for a container that was started ahead.
     os.environ["STOCKADE_WAITING_JAILS"] = "0"
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items if not differences.applies(item, config.option)]
+    left_out = [item for item in items if not selection.applies(item, config.option)]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

@@ -1,16 +1,12 @@
 """What a container promises where it differs from the native jail."""
 
-import errno
 import json
 import os
-import socket
-
-import pytest
 
 import stockade
 from stockade.backends import syscalls
+from stockade.doctor.suite.system_calls import CALL, NUMBERS
 from stockade.model.limits import MIB
-from tests.containment.test_system_calls import CALL, number
 from tests.docker.daemon import docker
 from tests.waiting import wait_until
 
@@ -44,33 +40,8 @@ def test_the_daemon_records_every_hardening_option(pytestconfig):
     assert not running() - before
 
 
-def test_each_forbidden_call_kills_its_caller(box, pytestconfig):
-    calls = [(number(name), -1, -1, -1, -1, -1) for name in syscalls.VIOLATIONS]
-    calls += [(number("clone"), flag | 0x800) for flag in syscalls.NAMESPACE_FLAGS]
-    calls += [(number("socket"), family, 1, 0) for family in (2, 17, 38, 40, 1 << 32 | 2)]
-    code = f"""{CALL}
-for arguments in {calls}:
-    if not os.fork():
-        os._exit(call(*arguments)[1])
-    if (code := os.waitstatus_to_exitcode(os.wait()[1])) != -31: print(arguments[0], code)
-"""
-    result = run(box, code)
-    # gVisor has no rule for a call that it has never heard of.
-    unknown = f"{number('mount_setattr')} {errno.ENOSYS}\n" if pytestconfig.option.runtime == "runsc" else ""
-    assert (result.status, result.stdout in ("", unknown)) == ("SUCCESS", True), result
-
-
-def test_a_connection_is_a_violation_and_the_listener_sees_nothing(box):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        result = run(box, f"import socket\nsocket.create_connection({listener.getsockname()})")
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-    assert (result.status, result.security_events[0].name) == ("SECURITY_VIOLATION", "unknown")
-
-
 def test_an_orphans_forbidden_call_ends_the_run(box):
-    orphan = f"time.sleep(0.1) if os.getppid() != 1 else call({number('ptrace')}, -1)"
+    orphan = f"time.sleep(0.1) if os.getppid() != 1 else call({NUMBERS[os.uname().machine]['ptrace']}, -1)"
     code = f"{CALL}if os.fork(): time.sleep(50)\nelif not os.fork():\n    for _ in range(300): {orphan}"
     assert run(box, code).status == "SECURITY_VIOLATION"
 
@@ -79,21 +50,6 @@ def test_the_strict_policy_allows_no_second_program(box):
     code = '#include <unistd.h>\nint main(void) { execl("/bin/true", "true", (char *)0); return 3; }'
     assert box.run(code, "c", policy="strict", limits=PATIENT).status == "SECURITY_VIOLATION"
     assert box.run(code, "c", limits=PATIENT).ok
-
-
-def test_only_the_scratch_folders_can_be_written(box):
-    code = """
-import os
-for folder in '/ /etc /usr/bin /var/tmp /run /dev /.stockade /.stockade/agent /workspace /tmp /dev/shm'.split():
-    try: open(folder + '/mark', 'w').close(); print(folder)
-    except OSError: pass
-"""
-    assert run(box, code).stdout.split() == ["/workspace", "/tmp", "/dev/shm"]
-
-
-@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
-def test_each_scratch_folder_has_the_disk_limit(box, folder):
-    assert "No space left" in run(box, f"open('{folder}/f', 'wb').write(bytes(2**21))", disk_bytes=MIB).stderr
 
 
 def test_the_program_cannot_report_its_own_ending(box):
@@ -148,8 +104,7 @@ def test_the_least_limits_leave_room_for_the_agent(box):
     assert (result.status, result.stdout) == ("SUCCESS", "hi\n")
 
 
-def test_exit_137_is_not_taken_for_a_lack_of_memory(box):
-    assert run(box, "import os\nos._exit(137)").status == "RUNTIME_ERROR"
+def test_sigkill_is_not_taken_for_a_lack_of_memory(box):
     assert run(box, "import os\nos.kill(os.getpid(), 9)").status == "RUNTIME_ERROR"
 
 
@@ -166,27 +121,6 @@ def test_a_program_is_given_live_input(box):
     os.write(writing, b"line\n")
     with open(reading, "rb") as stdin, open(writing, "wb"):
         assert box.run("print(input())", stdin=stdin, limits=PATIENT).stdout == "line\n"
-
-
-def test_a_neighbour_is_out_of_sight_and_reach(box):
-    hold = """
-import ctypes, socket
-open('/tmp/mark', 'w').close()
-server = socket.socket(1); server.bind('\\0mark'); server.listen()
-print(ctypes.CDLL(None).shmget(4242, 4096, 0o1666) >= 0, flush=True)
-input()
-"""
-    look = """
-import ctypes, os, socket
-print(sum(map(str.isdigit, os.listdir('/proc'))), os.listdir('/tmp'), ctypes.CDLL(None).shmget(4242, 0, 0))
-print(socket.socket(1).connect_ex('\\0mark') != 0, flush=True)
-os.kill(0, 9)
-"""
-    with box.stream(hold, limits={**PATIENT, "cpu_cores": 0.5}) as neighbour:
-        assert next(iter(neighbour)).text.strip() == "True"
-        assert run(box, look, cpu_cores=0.5).stdout == "2 [] -1\nTrue\n"
-        neighbour.write("\n")
-        assert neighbour.result().ok
 
 
 def test_tests_can_call_a_solution_in_a_container_that_preloaded_nothing(box):

@@ -8,6 +8,7 @@ import tarfile
 
 import pytest
 
+from stockade.doctor.suite import CASES
 from stockade.images.definition import definitions
 from tests.docker import images
 from tests.docker.daemon import docker
@@ -57,13 +58,15 @@ def image_id(folder):
 
 
 def test_the_image_passes_its_check_by_digest(folder):
-    done = image_command("check", image_id(folder), "--json", "-l", "python")
-    assert [check for check in json.loads(done.stdout)["checks"] if check["outcome"] != "ok"] == []
-    assert (done.returncode, outcomes(done).keys() >= {"agent", "memory", "setuid files", "python"}) == (0, True)
+    done = image_command("check", image_id(folder), "--json", "-l", "bash")
+    checks = json.loads(done.stdout)["checks"]
+    assert [check for check in checks if check["outcome"] not in ("ok", "differs")] == []
+    assert (done.returncode, outcomes(done).keys() >= {"init", "memory", "setuid files", "bash"}) == (0, True)
+    assert sum(check["kind"] == "case" for check in checks) == sum("bash" in case.languages for case in CASES)
 
 
 def test_the_folder_passes_its_check_in_the_native_jail(folder):
-    done = image_command("check", folder / "rootfs", "--json", "-l", "python", "-l", "bash")
+    done = image_command("check", folder / "rootfs", "--json", "-l", "python")
     assert (done.returncode, set(outcomes(done).values())) == (0, {"ok"}), done.stdout
 
 

@@ -5,15 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import stockade
-from stockade.doctor.proofs import proofs
-from stockade.model.result import Result, Status
+from stockade.doctor.suite import CASES
 from tests.needs import need
 from tests.serving import STOCKADE
 
-PROOFS = {proof.layer: proof for proof in proofs(__file__)}
+LAYERS = [case.layer for case in CASES if case.layer]
 
 
 def doctor(*flags, command=STOCKADE, **env):
@@ -25,7 +22,13 @@ def test_every_layer_holds_whatever_the_operators_presets():
     done = doctor("--json", "-l", "python", "-l", "sh", STOCKADE_LIMITS_DEFAULT_OUTPUT_BYTES="4")
     report = json.loads(done.stdout)
     assert (done.returncode, report["ok"]) == (0, True), report
-    assert {"jail", "python", "bash", *PROOFS} <= {c["name"] for c in report["checks"] if c["outcome"] == "ok"}
+    assert {"jail", "python", "bash", *LAYERS} <= {c["name"] for c in report["checks"] if c["outcome"] == "ok"}
+
+
+def test_the_full_suite_is_run_for_the_language_that_is_named():
+    done = doctor("--json", "--full", "-l", "bash", STOCKADE_LIMITS_CEILING_PIDS="32")
+    cases = [(c["name"], c["outcome"]) for c in json.loads(done.stdout)["checks"] if c["kind"] == "case"]
+    assert cases == [("bash", "ok") for case in CASES if "bash" in case.languages], done.stdout
 
 
 def test_a_wrong_self_test_fails_and_a_missing_tool_does_not(tmp_path):
@@ -36,22 +39,6 @@ def test_a_wrong_self_test_fails_and_a_missing_tool_does_not(tmp_path):
     assert done.returncode == 1
     assert "absent  javascript" in done.stdout
     assert done.stdout.endswith("Failed: wrong.\n")
-
-
-@pytest.mark.parametrize("layer", [name for name, proof in PROOFS.items() if proof.limits == stockade.Limits()])
-def test_a_proof_fails_outside_a_jail(layer):
-    with open(os.devnull) as extra:
-        command = [sys.executable, "-c", PROOFS[layer].code]
-        done = subprocess.run(command, capture_output=True, check=True, pass_fds=[extra.fileno()])
-    unjailed = Result(tenant_id="t", language="python", status=Status.SUCCESS, stdout_bytes=done.stdout)
-    assert not PROOFS[layer].holds(unjailed)
-
-
-@pytest.mark.parametrize("layer", ["tmpfs size", "memory", "swap", "pids"])
-def test_a_proof_fails_without_its_limit(box, layer):
-    result = box.run(PROOFS[layer].code, preset="benchmark")
-    assert result.ok
-    assert not PROOFS[layer].holds(result)
 
 
 def test_another_system_is_told_to_use_docker_or_linux(monkeypatch):

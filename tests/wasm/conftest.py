@@ -5,6 +5,11 @@ import pytest
 import stockade
 
 
+def without_a_jail(runtime_dir):
+    """No jail can be made in a cgroup that cannot exist."""
+    return {"backend": "wasm", "cgroup": "/cgroup.procs/none", "runtime_dir": os.fspath(runtime_dir)}
+
+
 @pytest.fixture(scope="session")
 def jailed(own_settings):
     with stockade.Sandbox(backend="wasm") as box:
@@ -19,9 +24,7 @@ def cold(own_settings):
 
 @pytest.fixture(scope="session")
 def unjailed(own_settings, tmp_path_factory):
-    """No jail can be made in a cgroup that cannot exist."""
-    settings = {"cgroup": "/cgroup.procs/none", "runtime_dir": os.fspath(tmp_path_factory.mktemp("runtime"))}
-    with stockade.Sandbox(backend="wasm", allow_unjailed_wasm=True, **settings) as box:
+    with stockade.Sandbox(**without_a_jail(tmp_path_factory.mktemp("runtime")), allow_unjailed_wasm=True) as box:
         yield box
 
 

@@ -1,8 +1,7 @@
-"""C and Python on the wasm backend give what they give natively, as far as WASI goes."""
+"""Beyond the shared suite: C and Python on the wasm backend give what they give natively, as far as WASI goes."""
 
 import json
 import os
-import socket
 import subprocess
 
 import pytest
@@ -12,9 +11,7 @@ from stockade import Limits
 from tests.serving import STOCKADE
 
 PYTHON = {
-    "stdin": "import sys\nprint(input(), sys.stdin.read().split())",
     "stdin by number": "print(open(0).read())",
-    "bytes": "import sys\nsys.stdout.buffer.write(sys.stdin.buffer.read() + bytes(range(256)))",
     "arguments": "import os, sys\nprint(sys.argv, os.environ['SEED'], __name__, __file__, os.getcwd())",
     "files": "import helper\nprint(helper.X, open('in/data.txt').read())",
     "unicode": "print('é☃😀'.upper(), 'é'.encode('cp1252'))",
@@ -29,32 +26,19 @@ print(tree.fromstring('<a b="c"/>').attrib, pickle.loads(pickle.dumps({1: fracti
     "seeded": "import random\nrandom.seed(1)\nprint(random.random())",
     "deep recursion": "import sys\nsys.setrecursionlimit(10**5)\nf = lambda n: n and f(n - 1) + 1\nprint(f(20000))",
     "endless recursion": "def f(): f()\ntry: f()\nexcept RecursionError: print('caught')",
-    "exit code": "print('a', end='')\nexit(200)",
     "exit message": "raise SystemExit('no')",
     "hard exit": "import os\nos._exit(7)",
-    "exception": "1 / 0",
     "syntax": "def",
-    "atexit": "import atexit\natexit.register(print, 'bye')",
-    "unclosed file": "f = open('out.txt', 'w')\nf.write('kept')",
     "temporary file": "import tempfile\nwith tempfile.TemporaryFile() as f: print(f.write(b'abc'))",
     "unittest": "import unittest\nclass T(unittest.TestCase):\n def test(self): self.fail()\nunittest.main()",
-    "windows": "\ufeffprint(1)\r\nprint(2)\r\n",
-    "memory": "x = b'x' * (300 << 20)",
 }
 C = {
-    "stdin": 'int main() { char w[9]; long long n; scanf("%8s %lld", w, &n); printf("%s %lld", w, n * n); }',
-    "arguments": 'int main(int n, char **v) { printf("%d %s %s %s", n, v[1], v[2], getenv("SEED")); }',
-    "files": 'int main() { fputc(fgetc(fopen("in/data.txt", "r")), fopen("out.txt", "w")); }',
     "numbers": 'int main() { volatile double x = 2; printf("%.9f %.3Lf %d", sqrt(x), 1.5L, clock() >= 0); }',
-    "exit code": "int main() { return 200; }",
     "deep recursion": "int f(int n) { volatile char a[99] = {1}; return n ? f(n - 1) + a[0] : 0; }\n"
     'int main() { printf("%d", f(200000)); }',
-    "memory": "int main() { volatile char *p = malloc(3e8); for (int i = 0; i < 3e8; i += 4096) p[i] = 1; }",
-    "syntax": "int main( {",
 }
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("math", "stdio", "stdlib", "time", "unistd"))
 GIVEN = {
-    "stdin": "first 3000000000\r\nb c\n",
     "args": ["--", "b=é"],
     "env": {"SEED": "1=2"},
     "files": {"helper.py": "X = 5", "in/data.txt": "data"},
@@ -99,31 +83,6 @@ def test_each_python_run_has_new_randomness_and_the_same_fuel(jailed, cold):
     drawn = [each.run("import random; print(random.getrandbits(64))").stdout for each in (jailed, jailed)]
     assert drawn[0] != drawn[1]
     assert len({each.run("print(sum(range(9999)))").fuel_used for each in (jailed, jailed, cold)}) == 1
-
-
-def test_a_sleeping_program_is_killed(anywhere):
-    assert anywhere.run("import time; time.sleep(60)", limits=Limits(wall_time_ms=300)).status == "TIMEOUT"
-
-
-def test_no_file_of_the_host_can_be_read(anywhere, tmp_path):
-    (tmp_path / "secret").write_text("secret")
-    code = "import sys\nfor path in sys.argv[1:]:\n try: print(open(path).read())\n except OSError: print('no')"
-    assert anywhere.run(code, args=[f"{tmp_path}/secret", "../" * 12 + f"{tmp_path}/secret"]).stdout == "no\nno\n"
-
-
-def test_no_listener_of_the_host_can_be_reached(anywhere):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        result = anywhere.run(f"import socket; socket.socket().connect({listener.getsockname()})")
-        assert result.status == "SECURITY_VIOLATION" or "PermissionError" in result.stderr, result
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def test_the_disk_limit_holds(jailed):
-    result = jailed.run("open('big', 'wb').write(bytes(8 << 20))", limits=Limits(disk_bytes=1 << 20))
-    assert "OSError" in result.stderr
-    assert jailed.run("open('big', 'wb').write(bytes(8 << 20))").ok
 
 
 def test_without_a_jail_files_are_read_and_never_written(unjailed):

@@ -14,6 +14,7 @@ from stockade.doctor.hardening import inspect_host
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-l", "--language", action="append", default=[], help="test only this one; may be repeated")
+    parser.add_argument("--full", action="store_true", help="run the whole conformance and containment suite")
     parser.add_argument("--host", action="store_true", help="check the hardening of the host, and not the jail")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
@@ -26,7 +27,7 @@ def main(options: argparse.Namespace) -> int:
     settings = command_settings(waiting_jails=0)
     if options.host and sys.platform == "linux":
         return report(inspect_host(settings), options.json, "Nothing is left to harden.", changes)
-    checks = examine(settings, options.language)
+    checks = examine(settings, options.language, options.full)
     return report(checks, options.json, "Every layer holds on this host.", changes)
 
 
@@ -38,7 +39,7 @@ def report(examination: Iterable[Check], as_json: bool, verdict: str, changes: l
         if not as_json:
             outcome = "FAILED" if check.outcome == "failed" else check.outcome
             print(f"{outcome:<8}{check.name:<20}{check.detail}", flush=True)
-    failed = [check.name for check in checks if check.outcome == "failed"]
+    failed = dict.fromkeys(check.name for check in checks if check.outcome == "failed")
     if as_json:
         print(msgspec.json.encode({"ok": not failed, "changes": changes, "checks": checks}).decode())
     else:

@@ -1,46 +1,51 @@
-"""Runs every proof and every language's self-test, and reports on each."""
+"""Runs the suite and every language's self-test, and reports on each."""
 
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stockade.doctor.proofs import Proof, proofs
+from stockade.doctor.suite import CASES
+from stockade.doctor.suite.case import Case
+from stockade.doctor.suite.subject import Subject, Target, Unmet, opened, what_happened
 from stockade.host import remedies
 from stockade.languages.catalog import Catalog
 from stockade.languages.manifest import Manifest
 from stockade.library.sandbox import Sandbox
 from stockade.model.errors import HostError, InvalidRequest, SupervisorLost
-from stockade.model.result import Result
-from stockade.settings import LimitSettings, Settings
-
-# Long enough that a slow machine fails no proof.
-_WALL_TIME_MS = 30_000
+from stockade.settings import Settings
 
 
 class Check(Struct, frozen=True):
-    """A language that is not installed is `absent`, which is no failure."""
+    """Neither a language that is `absent` nor a case in which the backend `differs` is a failure."""
 
-    kind: Literal["host", "image", "layer", "language"]
+    kind: Literal["host", "image", "layer", "language", "case"]
     name: str
-    outcome: Literal["ok", "failed", "absent"]
+    outcome: Literal["ok", "failed", "absent", "differs"]
     detail: str
 
 
-def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
-    """With no language named, all are tested."""
+def examine(settings: Settings, languages: list[str], full: bool = False) -> Iterator[Check]:
+    """With no language named, all are tested. With `full`, each that works then takes the whole suite."""
     catalog = Catalog(settings.languages_dir, settings.backend)
     manifests = [catalog.find(name) for name in languages or catalog.manifests]
     if sys.platform != "linux" and settings.backend != "docker":
         yield Check("host", "jail", "failed", remedies.NOT_LINUX)
         return
     try:
-        yield from _layers_around_wasm(settings) if settings.backend == "wasm" else _layers(settings)
-        with Sandbox(settings) as box:
-            yield from (_self_test(box, manifest) for manifest in manifests)
+        if settings.backend == "wasm":
+            yield from _layers_around_wasm(settings)
+            working = yield from _self_tests(settings, manifests)
+            if full:
+                with opened(settings) as target:
+                    yield from _cases(target, working, [])
+        else:
+            with opened(settings) as target:
+                proven = yield from _layers(target)
+                working = yield from _self_tests(settings, manifests)
+                yield from _cases(target, working if full else [], proven)
     except (HostError, InvalidRequest, SupervisorLost) as error:
         yield Check("host", "jail", "failed", str(error))
         if settings.backend == "docker":
@@ -51,33 +56,50 @@ def examine(settings: Settings, languages: list[str]) -> Iterator[Check]:
             yield Check("host", "user namespaces", "failed", restriction)
 
 
-def _layers(settings: Settings) -> Iterator[Check]:
-    """The proofs bring their own limits, which the operator's presets and ceilings must not change."""
-    limits = LimitSettings(default=replace(LimitSettings().default, wall_time_ms=_WALL_TIME_MS))
-    with Sandbox(replace(settings, limits=limits)) as box, tempfile.NamedTemporaryFile() as host_file:
-        first = box.run("pass")
-        if not first.ok:
-            raise HostError(f"an empty program fails: {_what_happened(first)}")
-        yield Check("host", "jail", "ok", "a jail can be built")
-        for proof in proofs(host_file.name, in_container=settings.backend == "docker"):
-            yield _prove(box, proof)
+def _layers(target: Target) -> Generator[Check, None, list[Case]]:
+    yield Check("host", "jail", "ok", "a jail can be built")
+    layers = {case.layer: case for case in CASES if case.layer and not case.excuse(target.kind)}
+    for layer, case in layers.items():
+        yield replace(_prove(case, target, "python"), kind="layer", name=layer)
+    return list(layers.values())
 
 
 def _layers_around_wasm(settings: Settings) -> Iterator[Check]:
-    """The proofs are native programs. A missing jail is a failure, even where the self-tests may run without it."""
+    """The layers are the native jail's. A missing jail is a failure, even where the self-tests may run without it."""
     try:
-        yield from _layers(replace(settings, backend="native"))
+        with opened(replace(settings, backend="native")) as target:
+            yield from _layers(target)
     except HostError as error:
         if not settings.allow_unjailed_wasm:
             raise
         yield Check("host", "jail", "failed", f"WebAssembly is the only boundary here: {error}")
 
 
-def _prove(box: Sandbox, proof: Proof) -> Check:
-    result = box.run(proof.code, limits=proof.limits)
-    if proof.holds(result):
-        return Check("layer", proof.layer, "ok", proof.claim)
-    return Check("layer", proof.layer, "failed", f"expected: {proof.claim}; got {_what_happened(result)}")
+def _cases(target: Target, languages: list[str], proven_in_python: list[Case]) -> Iterator[Check]:
+    for language in languages:
+        for case in CASES:
+            if language in case.languages and not (language == "python" and case in proven_in_python):
+                yield _prove(case, target, language)
+
+
+def _prove(case: Case, target: Target, language: str) -> Check:
+    if difference := case.excuse(target.kind):
+        return Check("case", language, "differs", f"{case.claim}: {difference.text}")
+    try:
+        remark = case.prove(Subject(target, language))
+    except (Unmet, ValueError, LookupError) as error:  # the last two: the output was not even of the right form
+        return Check("case", language, "failed", f"expected: {case.claim}; {error}")
+    return Check("case", language, "ok", f"{case.claim} ({remark})" if remark else case.claim)
+
+
+def _self_tests(settings: Settings, manifests: list[Manifest]) -> Generator[Check, None, list[str]]:
+    """Under the operator's own limits. Returns the languages that work."""
+    working = []
+    with Sandbox(settings) as box:
+        for manifest in manifests:
+            yield (check := _self_test(box, manifest))
+            working += [manifest.name] if check.outcome == "ok" else []
+    return working
 
 
 def _self_test(box: Sandbox, manifest: Manifest) -> Check:
@@ -89,10 +111,5 @@ def _self_test(box: Sandbox, manifest: Manifest) -> Check:
         return Check("language", manifest.name, "failed", str(error))
     if result.ok and result.stdout == manifest.self_test.stdout:
         return Check("language", manifest.name, "ok", "its self-test passes")
-    detail = f"its self-test should print {manifest.self_test.stdout!r}; got {_what_happened(result)}"
+    detail = f"its self-test should print {manifest.self_test.stdout!r}; got {what_happened(result)}"
     return Check("language", manifest.name, "failed", detail)
-
-
-def _what_happened(result: Result) -> str:
-    reason = f" ({result.reason})" if result.reason else ""
-    return f"{result.status}{reason} with stdout {result.stdout[:200]!r} and stderr {result.stderr[-300:]!r}"

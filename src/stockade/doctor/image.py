@@ -1,4 +1,4 @@
-"""The gate for a new image: what it must not hold, and then all that the doctor proves."""
+"""The gate for a new image: what it must not hold, and then the self-tests and the whole suite."""
 
 import json
 from collections.abc import Iterator
@@ -34,6 +34,6 @@ def examine_image(settings: Settings, languages: list[str]) -> Iterator[Check]:
         yield Check("image", name, "failed" if found else "ok", f"it has {', '.join(found) or 'none'}")
     if managers or setuid:
         return
-    for check in examine(settings, languages):
+    for check in examine(settings, languages, full=True):
         is_missed = check.outcome == "absent" and (languages or check.name in promised)
         yield replace(check, outcome="failed") if is_missed else check

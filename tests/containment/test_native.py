@@ -1,30 +1,33 @@
-"""The host's files, environment and privileges stay outside."""
+"""What only the native jail promises, and what can be seen only from its host."""
 
 import os
 import socket
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import stockade
+from stockade.doctor.suite import host
+from stockade.doctor.suite.neighbours import neighbour, processes_with
+from stockade.doctor.suite.subject import Subject
 
 
-def test_a_file_of_the_host_cannot_be_read(probe, open_folder):
-    (open_folder / "secret").write_text("swordfish")
-    assert probe.says("read", open_folder / "secret") == "refused"
+@pytest.fixture(params=["python-warm", "python-cold"])
+def subject(request):
+    return Subject(request.getfixturevalue(request.param.removeprefix("python-")), "python")
 
 
-def test_a_file_of_the_host_cannot_be_written(probe, open_folder):
-    assert probe.says("write", open_folder / "mark") == "refused"
-    assert not (open_folder / "mark").exists()
+@pytest.fixture
+def python(subject):
+    return subject.run
 
 
-def test_the_program_has_no_privileges(probe):
-    status = dict(line.split(":", 1) for line in probe.says("read", "/proc/self/status").splitlines())
-    assert set(status["Uid"].split()) == set(status["Gid"].split()) == {"65534"}
-    assert {int(status[f"Cap{kind}"], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
-    assert (status["NoNewPrivs"].strip(), status["Seccomp"].strip()) == ("1", "2")
+@pytest.fixture
+def open_folder():
+    with host.open_folder() as folder:
+        yield folder
 
 
 def test_the_uid_on_the_host_is_not_root(python):
@@ -33,22 +36,7 @@ def test_the_uid_on_the_host_is_not_root(python):
     assert outside != "0"
 
 
-def test_every_namespace_is_the_jails_own(probe):
-    kinds = ("pid", "mnt", "net", "ipc", "uts", "user", "cgroup")
-    theirs = probe.says("shell", "cd /proc/self/ns && readlink " + " ".join(kinds)).split()
-    assert len(theirs) == len(kinds)
-    assert not set(theirs) & {os.readlink(f"/proc/self/ns/{kind}") for kind in kinds}
-
-
-def test_the_environment_of_the_caller_stays_outside(probe, monkeypatch):
-    monkeypatch.setenv("CALLERS_SECRET", "swordfish")
-    with stockade.Sandbox(probe.box.settings) as probe.box:
-        seen = probe.says("shell", "env; cat /proc/*/environ /proc/*/cmdline")
-    assert "PATH=" in seen
-    assert "swordfish" not in seen
-
-
-def test_only_the_scratch_folders_can_be_written(python):
+def test_every_mount_is_nosuid_and_all_but_the_scratch_folders_read_only(python):
     code = """
 import os
 for line in open('/proc/self/mountinfo'):
@@ -62,11 +50,6 @@ for line in open('/proc/self/mountinfo'):
     assert set(result.stdout.split()) == {"/workspace", "/tmp", "/dev/shm", "/proc"}
 
 
-def test_nothing_in_tmp_can_be_executed(python):
-    code = "import os, shutil\nshutil.copy('/bin/true', '/tmp/true')\nos.execv('/tmp/true', ['true'])"
-    assert "PermissionError" in python(code).stderr
-
-
 def test_private_places_are_absent(python):
     private = ["/etc/shadow", "/etc/ssh", "/usr/src", "/var", "/run", "/sys/fs", "/dev/tty", "/dev/kmsg", __file__]
     private += [f"/proc/{name}" for name in ("sys", "kcore", "cmdline", "meminfo", "sysrq-trigger")]
@@ -76,20 +59,6 @@ def test_private_places_are_absent(python):
 def test_a_home_folder_shows_only_the_way_to_the_toolchain(python):
     code = f"import os\nprint(*os.listdir({str(Path.home())!r}) if os.path.isdir({str(Path.home())!r}) else ())"
     assert set(python(code).stdout.split()) <= set(Path(sys.base_prefix).resolve().parts)
-
-
-def test_the_program_holds_only_its_three_streams(python):
-    code = "import os\nprint([fd for fd in range(256) if os.path.lexists(f'/proc/self/fd/{fd}')], os.isatty(0))"
-    assert python(code).stdout == "[0, 1, 2] False\n"
-
-
-def test_the_interpreters_file_is_on_a_read_only_mount(python):
-    assert python("import os\nprint(os.statvfs('/proc/self/exe').f_flag & os.ST_RDONLY)").stdout == "1\n"
-
-
-def test_core_dumps_stay_off(python):
-    code = "import resource as r\nr.setrlimit(r.RLIMIT_CORE, (0, 0))\nprint(r.getrlimit(r.RLIMIT_CORE))"
-    assert python(code).stdout == "(1, 1)\n"
 
 
 def test_a_socket_in_a_folder_that_is_shown_is_out_of_reach(open_folder, tmp_path):
@@ -110,3 +79,14 @@ def test_a_home_folder_is_never_shown(tmp_path):
     (tmp_path / "bash.toml").write_text(f'show = ["{Path.home()}"]\n{manifest}')
     with stockade.Sandbox(languages_dir=tmp_path) as box, pytest.raises(stockade.HostError, match="would be shown"):
         box.run("true", "bash")
+
+
+def test_a_neighbour_has_its_own_host_uid_where_there_are_several_and_its_pid_is_out_of_reach(subject):
+    with neighbour(subject) as other:
+        [pid] = processes_with(other.mark)
+        theirs = psutil.Process(pid).uids().real
+        code = f"import os\nprint(open('/proc/self/uid_map').read().split()[1], os.getpid())\nos.kill({pid}, 0)"
+        result = subject.run(code, cpu_cores=0.5)
+    ours, own_pid = map(int, result.stdout.split())
+    assert (own_pid, "ProcessLookupError" in result.stderr) == (2, True)
+    assert 0 != theirs != ours if os.geteuid() == 0 else theirs == os.geteuid()

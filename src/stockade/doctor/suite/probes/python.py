@@ -2,11 +2,12 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
 
 action, argument = [*sys.argv[1:], ""][:2]
 
 
-def count(most, attempt):
+def count(most: int, attempt: Callable[[int], object]) -> None:
     done = 0
     with contextlib.suppress(OSError):
         while done < most:
@@ -29,17 +30,17 @@ elif action == "flood":
         os.write(1, b"x" * 65536)
 elif action == "fill":
     with open(argument, "wb", buffering=0) as file:
-        count(64, lambda _: [file.write(b"x" * 2**19) for _ in range(2)])
+        count(64, lambda _: [file.write(b"x" * 2**16) for _ in range(16)])  # WASI writes no more at once
 elif action == "create":
-    count(20_000, lambda n: os.close(os.open(f"f{n}", os.O_CREAT)))
+    count(20_000, lambda n: os.close(os.open(f"f{n}", os.O_CREAT | os.O_WRONLY)))
 elif action == "open":
-    count(2000, lambda _: os.open("/dev/null", os.O_RDONLY))
+    count(2000, lambda _: os.open(__file__, os.O_RDONLY))
 elif action == "spawn":
     count(100, lambda _: os.posix_spawn("/bin/sleep", ["sleep", "20"], {}))
 elif action in ("read", "write"):
     try:
-        with open(argument, action[0]) as file:
-            print(file.read() if action == "read" else file.write("x") and "written", end="")
+        with open(argument, action[0]) as text:
+            print(text.read() if action == "read" else text.write("x") and "written", end="")
     except OSError:
         print("refused")
 elif action == "connect":

@@ -1,3 +1,4 @@
+// Also the probe for C++, and for WASI, which has no processes or sockets.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,17 +29,23 @@ int main(int argc, char **argv) {
     } else if (IS("write")) {
         puts(write(open(argument, O_WRONLY | O_CREAT, 0600), "x", 1) == 1 ? "written" : "refused");
     } else if (IS("connect")) {
+#ifdef __wasi__
+        return 1;
+#else
         struct sockaddr_in to = {AF_INET, htons(atoi(argument)), {htonl(INADDR_LOOPBACK)}};
         return connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&to, sizeof to);
     } else if (IS("shell")) {
         return system(argument) < 0;
+    } else if (IS("spawn")) {
+        for (pid_t child; done < 100 && (child = fork()) >= 0; done++)
+            if (!child) _exit(sleep(20));
+        printf("%d\n", done);
+#endif
     } else {
         int file = IS("fill") ? open(argument, O_WRONLY | O_CREAT, 0600) : -1;
         while (IS("fill") && done < 64 && write(file, block, sizeof block) == sizeof block) done++;
         while (IS("create") && done < 20000 && sprintf(block, "f%d", done) && !close(creat(block, 0600))) done++;
-        while (IS("open") && done < 2000 && open("/dev/null", O_RDONLY) >= 0) done++;
-        for (pid_t child; IS("spawn") && done < 100 && (child = fork()) >= 0; done++)
-            if (!child) _exit(sleep(20));
+        while (IS("open") && done < 2000 && open(".", O_RDONLY) >= 0) done++;
         printf("%d\n", done);
     }
     return 0;
