@@ -31,9 +31,9 @@ test-security: setup
 
 test-vm: setup
 	@$(NEED) serve test vm images docker
-	$(BIN)/pytest tests/vm $(PYTEST_ARGS)
+	$(BIN)/pytest tests/vm --numprocesses=2 --dist=loadgroup $(PYTEST_ARGS)
 
-test-deploy: setup .cache/deploy-tools
+test-deploy: setup .cache/deploy-tools/.made
 	PATH=$(CURDIR)/.cache/deploy-tools/bin:$$PATH $(BIN)/pytest tests/deploy $(PYTEST_ARGS)
 
 up:
@@ -68,9 +68,11 @@ build:
 editor:
 	cd scripts/editor && npm ci --ignore-scripts && npm run build
 
-# Debian has no Kubernetes server, and only the first Compose.
-.cache/deploy-tools:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge docker-compose etcd kubernetes-client kubernetes-server
+# Debian has no cosign or Kubernetes server, and only the first Compose.
+.cache/deploy-tools/.made: Makefile
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge \
+		cosign docker-compose etcd kubernetes-client kubernetes-server
+	@touch $@
 
 .venv/.synced: pyproject.toml uv.lock
 	$(SYNC)

@@ -9,6 +9,17 @@ from tests.vm.guest import Guest, Mode, boot
 from tests.vm.host import MissingOnHost, find_tool
 
 
+# The guests run in two lanes, side by side, which take about as long. The other modules are the second.
+_FIRST_LANE = {"test_docker.py", "test_plain_guest.py", "test_systemd_guest.py", "test_deployment.py"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if item.path.parent.name == "vm":
+            item.add_marker(pytest.mark.xdist_group("first" if item.path.name in _FIRST_LANE else "second"))
+
+
 def _guest(mode: Mode, *tools: str) -> Iterator[Guest]:
     try:
         for tool in ("runuser", "sudo", "apparmor_parser", *tools):

@@ -1,5 +1,6 @@
 """Debian's kernel, unpacked into a cache and never installed."""
 
+import fcntl
 import lzma
 import re
 import shutil
@@ -23,9 +24,10 @@ class Kernel:
 
 
 def fetch_kernel() -> Kernel:
-    if not CACHE.exists():
-        CACHE.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE.parent) as name:
+    CACHE.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{CACHE}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=CACHE.parent) as name:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not CACHE.exists():
             scratch = Path(name)
             _output_of("dpkg-deb", "--extract", _download(scratch), scratch / "tree")
             _keep_boot_files(scratch / "tree", scratch / "kept")

@@ -48,7 +48,8 @@ def _command(kernel: Kernel, initramfs: Path, port_fd: int) -> list[str | Path]:
         *(find_tool("setpriv"), "--pdeathsig", "KILL"),
         find_tool("qemu-system-x86_64"),
         # Nested KVM can hang although /dev/kvm exists; emulation works everywhere.
-        *("-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", "2", "-m", "4G"),
+        # With one CPU, QEMU needs no barriers or atomic instructions, and two guests can run side by side.
+        *("-accel", "tcg,thread=single", "-cpu", "qemu64", "-smp", "1", "-m", "3G"),
         *("-nodefaults", "-no-reboot", "-display", "none", "-nic", "none", "-serial", "stdio"),
         *("-kernel", kernel.image, "-initrd", initramfs, "-append", " ".join(KERNEL_ARGUMENTS)),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),

@@ -30,6 +30,14 @@ def outcomes(report):
     return {check["name"]: check["outcome"] for check in json.loads(report)["checks"]}
 
 
+def full_suite(guest, language, env="", cgroup=""):
+    """As an ordinary user."""
+    command = f"{PATIENT}{env} stockade doctor --full --json --language {language}"
+    checks = json.loads(guest.check(command, "tester", timeout=1500, cgroup=cgroup))["checks"]
+    assert {check["outcome"] for check in checks} == {"ok"}
+    assert sum(check["kind"] == "case" for check in checks) > 15
+
+
 RUN_45 = stockade_run("print(45)")
 LIBRARY_45 = python("""
 import stockade

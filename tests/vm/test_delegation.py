@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.vm.scripts import LIBRARY_45, PATIENT, RUN_45, fix_command, python
+from tests.vm.scripts import LIBRARY_45, PATIENT, RUN_45, fix_command, full_suite, python
 
 SCOPE_LIMITS = python("""
 import glob, os, stockade
@@ -20,6 +20,11 @@ for file in "memory.max", "cpu.max", "pids.max":
 @pytest.mark.parametrize("user", ["root", "tester"])
 def test_run_works_in_a_login_shell(systemd_guest, user):
     assert systemd_guest.run(f"XDG_RUNTIME_DIR=/run/user/1 {RUN_45}", user) == (0, "45\n", "")
+
+
+@pytest.mark.timeout(1800)
+def test_the_containment_suite_passes_in_a_login_shell(systemd_guest):
+    full_suite(systemd_guest, "bash")
 
 
 @pytest.mark.parametrize(("user", "manager"), [("root", "--system"), ("tester", "--user")])
