@@ -9,7 +9,8 @@ BIN := .venv/bin
 NEED := scripts/install-system-packages
 # --inexact leaves the bench group in place once it has been installed.
 SYNC := scripts/uv sync --locked --inexact --compile-bytecode
-DOCKER_TESTS := $(BIN)/python -m pytest -p tests.docker.plugin tests/docker tests/containment tests/languages
+DOCKER_TESTS := $(BIN)/python -m pytest -p tests.docker.plugin tests/docker tests/containment tests/languages \
+	tests/library/test_session.py
 
 .PHONY: up down test-deploy setup serve test test-security test-vm test-docker rootfs lint bench build editor
 # Two package managers at once would fight over their locks.

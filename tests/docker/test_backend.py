@@ -143,12 +143,10 @@ def test_a_missing_daemon_is_named(monkeypatch, tmp_path):
         box.run("pass")
 
 
-def test_a_missing_tool_and_a_session_are_refused():
-    with stockade.Sandbox(toolchains={"bash": "/opt/absent"}) as box:
-        with pytest.raises(stockade.InvalidRequest, match="/opt/absent is not a program"):
-            box.run("true", "bash")
-        with pytest.raises(stockade.InvalidRequest, match="sessions"):
-            box.session().__enter__()
+def test_a_missing_tool_is_refused():
+    refused = pytest.raises(stockade.InvalidRequest, match="/opt/absent is not a program")
+    with stockade.Sandbox(toolchains={"bash": "/opt/absent"}) as box, refused:
+        box.run("true", "bash")
 
 
 @pytest.mark.parametrize("machine", seccomp.ARCHITECTURES)
@@ -186,10 +184,13 @@ import stockade
 async def main():
     async with stockade.AsyncSandbox() as box:
         print((await box.run("import os; os.kill(os.getpid(), 7)", limits={PATIENT})).signal)
+        async with box.session(limits={PATIENT}) as session:
+            print((await session.execute("44")).value)
 asyncio.run(main())
 result = stockade.run("print(45)", limits={PATIENT})
 print(result.backend, result.stdout)
 """
     before = running()
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["SIGBUS", "docker", "45"]
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["SIGBUS", "44", "docker", "45"]
     assert not running() - before

@@ -70,7 +70,7 @@ class JailSpec(Struct, frozen=True, kw_only=True, cache_hash=True):
     channel: bool = False  # the program gets a stream socket as descriptor 3
     get_ready: str | None = None  # a preloaded module whose `get_ready()` a forked jail calls before it waits
     freezable: bool = False
-    soft_network: bool = False  # a network call fails and is noted, and the jail lives on
+    soft_network: bool = False  # a network call fails, is noted if the backend can see it, and the jail lives on
     costly: bool = False  # it takes much memory while it waits, and so is not kept waiting for long
     once: bool = False  # no other like it is expected, so nothing is kept waiting
 
@@ -148,7 +148,7 @@ class Jail(Protocol):
         """How many threads want a CPU at this instant. The count stops at `enough`."""
 
     def freeze(self, frozen: bool) -> None:
-        """Freezing also hands over the output that has been written."""
+        """Freezing also hands over the output that has been written, though in a container only by `settle`."""
 
     def signal(self, number: int) -> bool:
         """Signal the program's process group. False if the program has ended, or cannot be signalled."""
@@ -171,7 +171,10 @@ class SessionJail(Jail, Protocol):
     def take_refusals(self) -> list[SecurityEvent]:
         """The network calls that have failed since this was last asked."""
 
-    def upload(self, path: str, content: bytes) -> None:
+    async def settle(self) -> None:
+        """After a freeze, wait until the output and the usage up to then have arrived."""
+
+    async def upload(self, path: str, content: bytes) -> None:
         """Write or replace a file while it is frozen, following no link."""
 
     async def listing(self, most_files: int) -> Listing: ...

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_argument("--lock", metavar="FILE", help="build from exactly the packages in this lock.json")
     versions = build.add_mutually_exclusive_group()
     versions.add_argument("--locked", action="store_true", help="fail if a pinned version cannot be had")
-    versions.add_argument("--latest", action="store_true", help="take Debian's newest versions, and not the pinned ones")
+    versions.add_argument("--latest", action="store_true", help="take Debian's newest versions, not the pinned ones")
     build.add_argument("--source", metavar="LINE", action="append", help="an apt source in place of Debian's own")
     check = actions.add_parser("check", help="run the self-tests and the containment suite in an image")
     check.add_argument("image", help="an image that Docker has, or a folder for ROOTFS_DIR")

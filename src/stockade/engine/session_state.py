@@ -2,9 +2,9 @@
 
 import asyncio
 import glob
-import os
 import signal
 import socket
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -54,7 +54,7 @@ class SessionState:
     async def start(self, files: dict[str, bytes], limits: AppliedLimits, slot: Slot) -> dict[str, Any]:
         jail = self._jail
         assert jail.channel is not None
-        await self._loop.create_unix_connection(lambda: self._channel, sock=socket.socket(fileno=os.dup(jail.channel)))
+        await self._loop.connect_accepted_socket(lambda: self._channel, socket.socket(fileno=socket.dup(jail.channel)))
         jail.ended.add_done_callback(lambda _: self._news.set())
         jail.put(files)
         self._uploaded_bytes = sum(map(len, files.values()))
@@ -78,8 +78,8 @@ class SessionState:
         self._interrupting = self._loop.call_later(_INTERRUPT_AGAIN_S, self.interrupt)
         return self._jail.signal(signal.SIGINT)
 
-    def upload(self, path: str, content: bytes) -> None:
-        self._jail.upload(path, content)
+    async def upload(self, path: str, content: bytes) -> None:
+        await self._jail.upload(path, content)
         self._uploaded_bytes += len(content)
 
     async def download(self, path: str) -> bytes:
@@ -107,7 +107,7 @@ class SessionState:
         cpu_before_s = (before.cpu_user_ns + before.cpu_system_ns) / 1e9
         with Watchdog(jail, limits, slot, Grace(self.interrupt, _GRACE_S), cpu_before_s) as watchdog:
             self._watchdog = watchdog
-            await self._wait(for_answer=True)
+            await self._wait(lambda: bool(self._channel.answer))
         interrupted, self._watchdog = self._interrupting is not None, None
         if self._interrupting:
             self._interrupting.cancel()
@@ -135,8 +135,8 @@ class SessionState:
             outcome["value_truncated"] = len(answer.value) > limits.output_bytes
         return outcome | {"exit_code": answer.exit_code, "signal": None}
 
-    async def _wait(self, for_answer: bool) -> None:
-        while not (self._jail.ended.done() or (for_answer and self._channel.answer)):
+    async def _wait(self, is_done: Callable[[], bool]) -> None:
+        while not (self._jail.ended.done() or is_done()):
             self._news.clear()
             try:
                 await self._news.wait()
@@ -148,11 +148,14 @@ class SessionState:
         jail, answer = self._jail, self._channel.answer
         if answer and jail.alive and not jail.ended.done():
             jail.freeze(True)
+            settling = asyncio.create_task(jail.settle())
+            settling.add_done_callback(lambda _: self._news.set())
+            await self._wait(settling.done)
             usage = jail.usage()
-            if jail.alive and not (usage.out_of_memory or usage.starved_of_memory):
+            if jail.alive and not (jail.ended.done() or usage.out_of_memory or usage.starved_of_memory):
                 return Ending(exit_code=answer.exit_code, usage=usage), True
         jail.kill()
-        await self._wait(for_answer=False)
+        await self._wait(lambda: False)
         return jail.ended.result(), False
 
     async def _collect(self, paths: list[str]) -> Collected:

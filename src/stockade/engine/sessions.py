@@ -128,7 +128,7 @@ class OpenSession:
                 if isinstance(operation, Execute):
                     return await self._execute(operation)
                 if isinstance(operation, Upload):
-                    return self._upload(operation.path, as_bytes(operation.content))
+                    return await self._upload(operation.path, as_bytes(operation.content))
                 if isinstance(operation, Download):
                     return await self._state.download(operation.path)
                 return await self._state.listing()
@@ -157,9 +157,9 @@ class OpenSession:
             tenant_id=info.tenant_id, task_id=task_id, language=info.language, backend=sessions.backend_name, **outcome
         )
 
-    def _upload(self, path: str, content: bytes) -> None:
+    async def _upload(self, path: str, content: bytes) -> None:
         self._sessions.memory.check_room(self.info.tenant_id, self._resting_bytes, self._resting_bytes + len(content))
-        self._state.upload(path, content)
+        await self._state.upload(path, content)
 
     def _limits(self, asked: Limits | None) -> AppliedLimits:
         if not asked:

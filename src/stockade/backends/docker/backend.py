@@ -1,8 +1,11 @@
 """The Docker backend: a pool of containers that are started ahead, each for one run."""
 
 import asyncio
+import contextlib
+import hashlib
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
@@ -36,7 +39,10 @@ class DockerBackend:
     async def jail(self, spec: JailSpec) -> Jail:
         if getattr(spec.warm, "heavy", None):
             raise Unsuitable("containers share no memory, so none preloads heavy packages")
-        spec = replace(spec, toolchain=_as_it_is_now(spec.toolchain))
+        toolchain = spec.toolchain
+        if data := [folder for path, folder in toolchain.paths if path.startswith("/data/")]:
+            toolchain = replace(toolchain, stamp=toolchain.stamp + await asyncio.to_thread(_fingerprint, data))
+        spec = replace(spec, toolchain=_as_it_is_now(toolchain))
         return await (self._make(spec, True) if spec.once else self._pool.take(spec))
 
     async def close(self) -> None:
@@ -99,6 +105,15 @@ class DockerBackend:
 def _discard(creating: asyncio.Task[DockerJail]) -> None:
     if not creating.cancelled() and not creating.exception():
         creating.result().close()
+
+
+def _fingerprint(folders: list[str]) -> str:
+    """A container gets a copy of the operator's data, which must not be an old one."""
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in folders for path in Path(folder).rglob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            digest.update(b"%b %d\0" % (bytes(path), path.lstat().st_ctime_ns))
+    return digest.hexdigest()
 
 
 def _as_it_is_now(toolchain: Toolchain) -> Toolchain:

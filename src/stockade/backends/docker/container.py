@@ -24,7 +24,7 @@ _RLIMIT_NPROC, _RLIMIT_NOFILE = 6, 7
 
 def configuration(spec: JailSpec, daemon: Daemon, image: str) -> dict[str, Any]:
     forked = spec.warm if isinstance(spec.warm, Forked) else None
-    profile = seccomp.profile(daemon.machine, spec.toolchain.probed_sockets, daemon.gvisor)
+    profile = seccomp.profile(daemon.machine, spec.toolchain.probed_sockets, daemon.gvisor, spec.soft_network)
     scratch = f"nosuid,nodev,mode=1777,size={spec.disk_bytes},nr_inodes={1024 + spec.disk_bytes // 4096}"
     ulimits = {
         "nofile": max(spec.open_files, _AGENT_FILES),

@@ -27,15 +27,21 @@ class Gauge:
         self._most_cores = most_cores
         self._runnable = (0, 0)
         self._started_at = self._read_at = 0.0
-        self._agent_ns = self._said_ns = self._correction_ns = 0
+        self._agent_ns = self._said_ns = self._correction_ns = self._before_ns = 0
 
     @property
     def runnable_threads(self) -> int:
         """A reading stands for several of the watchdog's ticks, so it takes two in a row to be believed."""
         return min(self._runnable) if time.monotonic() - self._read_at < _FRESH_S else 0
 
+    @property
+    def cpu_ns(self) -> int:
+        return self.usage.cpu_user_ns + self.usage.cpu_system_ns
+
     def start(self) -> None:
-        self._started_at = time.monotonic()
+        """What has been counted so far stands, and nothing that was not believed is carried over."""
+        self._started_at, self._before_ns = time.monotonic(), self.cpu_ns
+        self._correction_ns = self._before_ns - self._said_ns
 
     def record(self, body: bytes) -> None:
         user, system, self._agent_ns, peak, killed, starved, runnable = frames.USAGE_BODY.unpack(body)
@@ -43,8 +49,9 @@ class Gauge:
         self._said_ns = user + system
         total = self._said_ns + self._correction_ns
         if self._most_cores:
-            total = min(total, int((self._read_at - self._started_at + _QUOTA_PERIOD_S) * self._most_cores * 1e9))
-        total = max(total, self.usage.cpu_user_ns + self.usage.cpu_system_ns)
+            most_s = (self._read_at - self._started_at + _QUOTA_PERIOD_S) * self._most_cores
+            total = min(total, self._before_ns + int(most_s * 1e9))
+        total = max(total, self.cpu_ns)
         system = total * system // max(1, self._said_ns)
         self.usage = Usage(total - system, system, peak, killed, starved)
 
@@ -55,5 +62,5 @@ class Gauge:
             async for stats in container.stats(stream=True):
                 overhead_ns = self._agent_ns + int(time.monotonic() * _GVISOR_IDLE_CORES * 1e9)
                 gap_ns = stats["cpu_stats"]["cpu_usage"]["total_usage"] - overhead_ns - self._said_ns
-                first = gap_ns if first is None else first
+                first = gap_ns - self._correction_ns if first is None else first
                 self._correction_ns = gap_ns - first

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import marshal
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,17 +11,18 @@ from aiodocker.containers import DockerContainer
 from aiodocker.stream import Stream
 from msgspec.structs import replace
 
+from stockade.backends.docker import workspace
 from stockade.backends.docker.daemon import FAULTS
 from stockade.backends.docker.gauge import Gauge
 from stockade.backends.docker.inside import frames
-from stockade.backends.docker.streams import Channel, RemoteInput, pieces
+from stockade.backends.docker.questions import Answer, Questions
+from stockade.backends.docker.streams import Channel, RemoteInput
 from stockade.backends.globs import Globs
-from stockade.backends.names import Names
 from stockade.backends.native.inside.messages import pack_start
 from stockade.backends.protocol import SIGKILL, STDERR, STDOUT, Collected, Ending, JailFailed, OutputHandler, Usage
 from stockade.model.errors import HostError, InvalidRequest
-from stockade.model.request import MAX_PATH_BYTES
 from stockade.model.result import SecurityEvent
+from stockade.model.session import Listing
 
 UNNAMED = SecurityEvent("syscall", "unknown", "one that the container's seccomp profile kills without naming it")
 
@@ -31,7 +31,7 @@ _EXPECTED = (JailFailed, HostError, *FAULTS)
 _KILL_PATIENCE_S = 5
 _OOM_NOTICE_S = 2  # the daemon may hear of an OOM kill after it has heard of the exit
 _MARSHAL_VERSION = 4
-_SIZE = re.compile(rb"\d{1,19}")
+_MOST_FROZEN_CPU_NS = 500_000_000  # freezing is SIGSTOP, which a timer that sends SIGCONT can undo
 
 
 class DockerJail:
@@ -43,10 +43,12 @@ class DockerJail:
         self._plan = plan
         self._frames = frames.Frames()
         self._outbox: asyncio.Queue[tuple[int, bytes | memoryview]] = asyncio.Queue()
-        self._answers: asyncio.Queue[tuple[int, bytes] | None] = asyncio.Queue()
+        self._questions = Questions(self._send)
         self._on_output: OutputHandler = lambda stream, data: None
         self._gauge = Gauge(cpu_cores if plan["gvisor"] else None)
         self._said = b""
+        self._held_bytes = 0
+        self._frozen_at_ns: int | None = None
         self._started = self._killed = self._lost = False
         self._closing = asyncio.Event()
         self._audit: asyncio.Task[None] | None = None
@@ -65,39 +67,33 @@ class DockerJail:
     def put(self, files: Mapping[str, bytes], executable: bool = False) -> None:
         """A file that cannot be written makes `ended` raise InvalidRequest."""
         for path, content in files.items():
-            self._send(frames.PROGRAM_FILE if executable else frames.FILE, path.encode())
-            for piece in pieces(content):
-                self._send(frames.FILE_DATA, piece)
-            self._send(frames.FILE_DATA)
+            workspace.put(self._questions, path, content, executable)
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OutputHandler) -> None:
         self._on_output = on_output
         self._send(frames.START, pack_start(list(argv), dict(env)))
 
     async def collect(self, globs: Sequence[str], most_files: int, most_bytes: int) -> Collected:
-        wanted, names, complete = Globs.of(globs), Names(), True
-        chosen: dict[str, int] = {}
-        self._send(frames.LIST, b"%d" % MAX_PATH_BYTES)
-        while (answer := await self._answer()) and answer[0] == frames.LISTED:
-            for record in answer[1].split(b"\0")[:-1]:
-                size, _, raw = record.partition(b" ")
-                if not _is_wanted(wanted, raw.decode(errors="replace")):
-                    continue
-                fits = len(chosen) < most_files and _SIZE.fullmatch(size) and int(size) <= most_bytes
-                if fits and (path := names.claim(raw)):
-                    chosen[path] = int(size)
-                    most_bytes -= int(size)
-                    self._send(frames.READ, record)
-                else:
-                    complete = False
-        files = {}
-        for path, size_bytes in chosen.items():
-            content = bytearray()
-            while (answer := await self._answer()) and answer[0] == frames.FILE_DATA:
-                content += answer[1][: size_bytes - len(content)]
-            if answer == (frames.DONE, b""):
-                files[path] = bytes(content)
-        return Collected(files, complete and answer is not None and len(files) == len(chosen))
+        return await self._questions.ask(workspace.collect, Globs.of(globs), most_files, most_bytes)
+
+    async def listing(self, most_files: int) -> Listing:
+        return await self._questions.ask(workspace.listing, most_files)
+
+    async def upload(self, path: str, content: bytes) -> None:
+        await self._questions.ask(workspace.upload, path, content)
+
+    async def settle(self) -> None:
+        if answer := await self._questions.ask(_settled):
+            self._held_bytes = int(answer[1])
+            self._gauge.start()
+            self._frozen_at_ns = self._gauge.cpu_ns
+
+    def memory_bytes(self) -> int:
+        return self._held_bytes
+
+    def take_refusals(self) -> list[SecurityEvent]:
+        """The profile refuses them without a word."""
+        return []
 
     def usage(self) -> Usage:
         return self._gauge.usage
@@ -108,6 +104,8 @@ class DockerJail:
 
     def freeze(self, frozen: bool) -> None:
         self._send(frames.FREEZE, b"1" if frozen else b"")
+        self._frozen_at_ns = None
+        self._count(not frozen)
 
     def signal(self, number: int) -> bool:
         self._send(frames.SIGNAL, bytes([number]))
@@ -142,9 +140,13 @@ class DockerJail:
         if not self._lost:
             self._outbox.put_nowait((kind, body))
 
-    async def _answer(self) -> tuple[int, bytes] | None:
-        """None once the container has gone, and its files with it."""
-        return None if self._lost and self._answers.empty() else await self._answers.get()
+    def _count(self, running: bool) -> None:
+        """What gVisor itself uses while the program is frozen is not the program's."""
+        if self._audit:
+            self._audit.cancel()
+        if running and not self._lost:
+            self._gauge.start()
+            self._audit = self._loop.create_task(self._gauge.audit(self._container)) if self._plan["gvisor"] else None
 
     async def _live(self) -> None:
         link = self._container.attach(stdin=True, stdout=True, stderr=True)
@@ -162,11 +164,10 @@ class DockerJail:
                 await link.close()
             with contextlib.suppress(*FAULTS):  # it is swept later
                 await self._container.delete(force=True, v=True)
-            self._answers.put_nowait(None)
-            self._settle(outcome)
+            self._questions.close()
+            self._answer_the_waiting(outcome)
 
-    def _settle(self, outcome: BaseException | None) -> None:
-        """Give an answer to whoever still waits for one."""
+    def _answer_the_waiting(self, outcome: BaseException | None) -> None:
         if not self.ready.done():
             self.ready.set_exception(outcome if isinstance(outcome, _EXPECTED) else JailFailed(repr(outcome)))
         elif isinstance(outcome, frames.Garbled):
@@ -215,21 +216,23 @@ class DockerJail:
             self._on_output(kind, body)
         elif kind == frames.USAGE:
             self._gauge.record(body)
+            if self._frozen_at_ns is not None and self._gauge.cpu_ns > self._frozen_at_ns + _MOST_FROZEN_CPU_NS:
+                self._end(signal=SIGKILL)
+                self._closing.set()
         elif kind == frames.TAKEN:
             stream, count = frames.TAKEN_BODY.unpack(body)
             (self._channel.input if self._channel and stream == frames.CHANNEL else self.stdin).make_room(count)
         elif kind == frames.CHANNEL and self._channel:
             self._channel.receive(body)
         elif kind in (frames.LISTED, frames.FILE_DATA, frames.DONE):
-            self._answers.put_nowait((kind, body))
+            self._questions.hear(kind, body)
         elif kind == frames.READY and not self.ready.done():
             self._frames.token = os.urandom(len(frames.NO_TOKEN))
             self._send(frames.TOKEN, self._frames.token)
             self.ready.set_result(None)
         elif kind == frames.STARTED:
             self._started = True
-            self._gauge.start()
-            self._audit = self._loop.create_task(self._gauge.audit(self._container)) if self._plan["gvisor"] else None
+            self._count(True)
         elif kind == frames.ENDED:
             code, violated = frames.ENDED_BODY.unpack_from(body)
             self._end(
@@ -256,12 +259,9 @@ class DockerJail:
             self.ended.set_result(Ending(usage=self.usage(), **facts))
 
 
-def _is_wanted(globs: Globs, path: str) -> bool:
-    """A folder's path ends with a slash, and it is wanted if it could hold a match."""
-    *folders, name = path.split("/")
-    for folder in folders:
-        globs = globs.after(folder)
-    return globs.after(name).matched if name else globs.goes_on
+async def _settled(questions: Questions) -> Answer:
+    questions.send(frames.SETTLE, b"")
+    return await questions.answer()
 
 
 def _refusal(is_full: str, path: str) -> InvalidRequest:

@@ -22,7 +22,7 @@ _FAMILIES = {
     "AF_ALG": 38,
     "AF_VSOCK": 40,
 }
-_EPERM, _EACCES, _ENOSYS, _EOPNOTSUPP, _EAFNOSUPPORT = 1, 13, 38, 95, 97
+_EPERM, _EACCES, _ENOSYS, _EOPNOTSUPP, _EAFNOSUPPORT, _ENETUNREACH = 1, 13, 38, 95, 97, 101
 _NUMBERS = {  # on x86-64 and on AArch64
     "execve": (59, 221),
     "execveat": (322, 281),
@@ -58,11 +58,12 @@ _ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF_0000, 0x0005_0000, 0x8000_0000
 _FIRST_ARGUMENT = 16
 
 
-def profile(machine: str, probed_sockets: tuple[str, ...], gvisor: bool) -> dict[str, Any]:
+def profile(machine: str, probed_sockets: tuple[str, ...], gvisor: bool, soft_network: bool) -> dict[str, Any]:
     allow, refuse = "SCMP_ACT_ALLOW", "SCMP_ACT_ERRNO"
     kill = "SCMP_ACT_KILL" if gvisor else "SCMP_ACT_KILL_PROCESS"  # gVisor can kill only the thread
     unix, probed = _FAMILIES["AF_UNIX"], {_FAMILIES[name] for name in probed_sockets}
     last = max({unix, *probed})
+    network = {"action": refuse, "errnoRet": _ENETUNREACH} if soft_network else {}
     plain = [name for name in (*syscalls.ALLOWED, "seccomp") if name not in ("clone", "socket", "socketpair")]
     plain += _GVISOR_NAMES if gvisor else ()
     rules = [
@@ -72,8 +73,8 @@ def profile(machine: str, probed_sockets: tuple[str, ...], gvisor: bool) -> dict
         *(_rule("clone", kill, "MASKED_EQ", flag, valueTwo=flag) for flag in syscalls.NAMESPACE_FLAGS),
         _rule("socket", allow, "EQ", unix),
         *(_rule("socket", refuse, "EQ", family) | {"errnoRet": _EAFNOSUPPORT} for family in sorted(probed)),
-        *(_rule("socket", kill, "EQ", family) for family in range(unix + 1, last) if family not in probed),
-        _rule("socket", kill, "GT", last),
+        *(_rule("socket", kill, "EQ", family) | network for family in range(unix + 1, last) if family not in probed),
+        _rule("socket", kill, "GT", last) | network,
         _rule("socketpair", allow, "EQ", unix),
         _rule("socketpair", refuse, "NE", unix) | {"errnoRet": _EOPNOTSUPP},
     ]

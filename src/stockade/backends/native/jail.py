@@ -110,7 +110,10 @@ class NativeJail:
             return Collected({}, True)
         return await self._in_thread(lambda folder: workspace.collect(folder, wanted, most_files, most_bytes))
 
-    def upload(self, path: str, content: bytes) -> None:
+    async def settle(self) -> None:
+        """Freezing has done it all."""
+
+    async def upload(self, path: str, content: bytes) -> None:
         workspace.upload(self._workspace, path, content, self.plan.host_uid)
 
     async def listing(self, most_files: int) -> Listing:

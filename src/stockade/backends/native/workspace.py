@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 
+from stockade.backends import uploads
 from stockade.backends.globs import Globs
 from stockade.backends.names import Names
 from stockade.backends.protocol import Collected
@@ -14,10 +15,6 @@ from stockade.model.request import MAX_PATH_BYTES, new_folders
 from stockade.model.session import FileInfo, Listing
 
 _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_CAUSES: dict[int | None, str] = {
-    errno.ENOSPC: "there is no room for it in disk_bytes",
-    errno.ENOTDIR: "a part of its path is a link or a file",
-}
 
 
 def put(workspace: int, files: Mapping[str, bytes], owner: int | None, executable: bool) -> None:
@@ -107,7 +104,7 @@ def _write(workspace: int, path: str, content: bytes, owner: int | None, mode: i
 def upload(workspace: int, path: str, content: bytes, owner: int | None) -> None:
     """Into a hostile folder: no link is followed, and whatever has the name is replaced and never opened."""
     *parents, name = path.split("/")
-    draft = f".upload-{os.urandom(8).hex()}"
+    draft = uploads.draft_name()
     with contextlib.ExitStack() as stack:
         try:
             folder = workspace
@@ -123,7 +120,7 @@ def upload(workspace: int, path: str, content: bytes, owner: int | None) -> None
         except OSError as error:
             with contextlib.suppress(OSError):
                 os.unlink(draft, dir_fd=folder)
-            raise InvalidRequest(f"cannot write {path!r}: {_CAUSES.get(error.errno, error.strerror)}") from None
+            raise uploads.refusal(path, error.errno, error.strerror) from None
 
 
 def listing(workspace: int, most_files: int) -> Listing:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _MEASURING_SHARE = 0.1  # of the time, at most
+_FROZEN_INTERVAL_S = 0.25
+_PIECES_IN_A_PIPE = 16  # at most, under gVisor
 
 
 def main() -> NoReturn:
@@ -87,7 +89,8 @@ class Agent:
         self._channel_room = frames.WINDOW_BYTES
         self._file: tuple[int, bytes] | None = None
         self._status: int | None = None
-        self._started = self._ended = self._frozen = self._refused = self._violated = False
+        self._refused: OSError | None = None
+        self._started = self._ended = self._frozen = self._violated = False
         self._heard = self._next_reading = time.monotonic()
         self._bell, ringer = os.pipe()
         for fd in (0, *streams, self._bell, ringer):
@@ -131,7 +134,8 @@ class Agent:
             self._send(frames.USAGE, self._meter.usage())
             if self._frozen:  # a timer of the program's may have sent SIGCONT
                 _signal_all(_signal.SIGSTOP)
-            self._next_reading = now + max(self._meter.interval_s, (time.process_time() - before) / _MEASURING_SHARE)
+            interval_s = _FROZEN_INTERVAL_S if self._frozen else self._meter.interval_s
+            self._next_reading = now + max(interval_s, (time.process_time() - before) / _MEASURING_SHARE)
 
     def _listen(self) -> None:
         try:
@@ -164,7 +168,12 @@ class Agent:
             _signal_all(body[0], group=self._pid)
         elif kind == frames.FREEZE:
             self._frozen = bool(body)
+            self._next_reading = time.monotonic() + self._meter.interval_s
             _signal_all(_signal.SIGSTOP if body else _signal.SIGCONT)
+        elif kind == frames.SETTLE:
+            self._settle()
+        elif kind == frames.RENAME:
+            self._rename(*body.split(b"\0"))
         elif kind == frames.LIST:
             self._list(int(body))
         elif kind == frames.READ:
@@ -176,6 +185,14 @@ class Agent:
         self._next_reading = time.monotonic() + self._meter.interval_s
         self._send(frames.STARTED)
         os.write(self._control, message)
+
+    def _settle(self) -> None:
+        for fd in [fd for fd, stream in self._sources.items() if stream != frames.CHANNEL]:
+            for _ in range(_PIECES_IN_A_PIPE):
+                if not self._relay(fd):
+                    break
+        self._send(frames.USAGE, self._meter.usage())
+        self._send(frames.DONE, b"%d" % self._meter.held_bytes())
 
     def _pour(self, stream: int) -> None:
         """What the program will not read is dropped."""
@@ -229,8 +246,25 @@ class Agent:
                 self._close_file()
         except OSError as error:
             self._close_file()
-            self._refused = True
-            self._send(frames.REFUSED, b"%d %s" % (error.errno == errno.ENOSPC, path))
+            self._refused = error
+            if not self._started:
+                self._send(frames.REFUSED, b"%d %s" % (error.errno == errno.ENOSPC, path))
+
+    def _rename(self, draft: bytes, name: bytes) -> None:
+        """Ends an upload. The answer is empty, or says why the draft could not be written or renamed."""
+        refused, self._refused = self._refused, None
+        try:
+            if refused:
+                raise refused
+            files.rename(draft, name)
+        except OSError as error:
+            self._send(frames.DONE, f"{error.errno} {error.strerror}".encode())
+            try:
+                files.rename(draft, None)
+            except OSError:  # it was never made
+                return
+        else:
+            self._send(frames.DONE)
 
     def _close_file(self) -> None:
         if self._file:

@@ -21,6 +21,18 @@ def create(path: bytes, mode: int) -> int:
         os.close(folder)
 
 
+def rename(path: bytes, new_name: bytes | None) -> None:
+    """Within its folder. With no new name, it is removed."""
+    folder, name = _enter(path, make=False)
+    try:
+        if new_name:
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
+        else:
+            os.unlink(name, dir_fd=folder)
+    finally:
+        os.close(folder)
+
+
 def pieces(path: bytes, size: int, piece_bytes: int) -> Iterator[bytes]:
     folder, name = _enter(path, make=False)
     try:
@@ -60,7 +72,7 @@ def _enter(path: bytes, make: bool) -> tuple[int, bytes]:
     for parent in parents:
         outer = folder
         try:
-            if make and not os.access(parent, os.F_OK, dir_fd=outer):
+            if make and not os.access(parent, os.F_OK, dir_fd=outer, follow_symlinks=False):
                 os.mkdir(parent, 0o755, dir_fd=outer)
             folder = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY, dir_fd=outer)
         finally:

@@ -19,7 +19,8 @@ LEASE_S = 60  # an agent that hears nothing for this long ends its container
 
 STDIN, STDOUT, STDERR, CHANNEL = range(4)  # an empty one is the end of the stream
 TAKEN, FILE_DATA = range(4, 6)
-PLAN, FILE, PROGRAM_FILE, START, KILL, FREEZE, LIST, READ, PING, SIGNAL, TOKEN = range(10, 21)  # to the agent
+PLAN, TOKEN, START, KILL, SIGNAL, FREEZE, SETTLE, PING = range(10, 18)  # to the agent
+FILE, PROGRAM_FILE, RENAME, LIST, READ = range(20, 25)  # likewise, about files
 READY, UNFIT, FAILED, REFUSED, STARTED, USAGE, ENDED, LISTED, DONE = range(30, 39)  # from the agent
 
 TAKEN_BODY = struct.Struct("!BI")  # the stream, and how many bytes

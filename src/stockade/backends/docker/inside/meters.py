@@ -37,6 +37,10 @@ class Meter:
         own, peak = time.process_time_ns() - self._own_at_start, min(self._peak, self._plan.memory_bytes)
         return frames.USAGE_BODY.pack(total - system, system, own, peak, killed, starved, _runnable(self._plan.cpus))
 
+    def held_bytes(self) -> int:
+        """What the program holds now, and all that is allowed for the rest of the container."""
+        return max(0, self._memory_now() - self._agent_bytes) + self._plan.container_bytes - self._plan.memory_bytes
+
     def _cpu(self) -> tuple[int, int, int]:
         """The nanoseconds of all but the agent, and two counts that split them into user and system time."""
         raise NotImplementedError
