@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.vm.guest import Guest, Mode, boot
+from tests.vm.guest import HANG_S, Guest, Mode, boot
 from tests.vm.host import MissingOnHost, find_tool
 
 # The guests run in two lanes, side by side, which take about as long. The other modules are the second.
@@ -17,6 +17,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if item.path.parent.name == "vm":
             item.add_marker(pytest.mark.xdist_group("first" if item.path.name in _FIRST_LANE else "second"))
+            item.add_marker(pytest.mark.timeout(2 * HANG_S))
 
 
 def _guest(mode: Mode, *tools: str) -> Iterator[Guest]:

@@ -22,7 +22,9 @@ from tests.vm.qemu import running_qemu
 Mode = Literal["plain", "systemd"]
 User = Literal["root", "tester"]
 
-BOOT_TIMEOUT_S = 180
+# Bounds for a hang. On a busy host an emulated guest gets a small part of a core.
+HANG_S = 1800
+BOOT_TIMEOUT_S = 600
 REPLY_GRACE_S = 60
 TIMEOUT_EXIT_CODE = 128 + signal.SIGKILL
 
@@ -46,7 +48,7 @@ class Guest:
         self._read_line(BOOT_TIMEOUT_S)
         self._in_step = True
 
-    def run(self, script: str, user: User = "root", timeout: float = 120, cgroup: str = "") -> Outcome:
+    def run(self, script: str, user: User = "root", timeout: float = HANG_S, cgroup: str = "") -> Outcome:
         """Run a Bash script in the checkout, with the virtual environment on PATH.
 
         Under systemd each run is a login session. In plain mode it starts in `cgroup`, a folder that is made if need
@@ -65,7 +67,7 @@ class Guest:
             raise TimeoutError(f"the script was killed after {timeout} s:\n{stdout}{stderr}")
         return Outcome(exit_code, stdout, stderr)
 
-    def check(self, script: str, user: User = "root", timeout: float = 120, cgroup: str = "") -> str:
+    def check(self, script: str, user: User = "root", timeout: float = HANG_S, cgroup: str = "") -> str:
         """Run a script in which every command must succeed, and return its output."""
         exit_code, stdout, stderr = self.run(f"set -eo pipefail\n{script}", user, timeout, cgroup)
         if exit_code != 0:

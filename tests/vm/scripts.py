@@ -33,7 +33,7 @@ def outcomes(report):
 def full_suite(guest, language, env="", cgroup=""):
     """As an ordinary user."""
     command = f"{PATIENT}{env} stockade doctor --full --json --language {language}"
-    checks = json.loads(guest.check(command, "tester", timeout=1500, cgroup=cgroup))["checks"]
+    checks = json.loads(guest.check(command, "tester", cgroup=cgroup))["checks"]
     assert {check["outcome"] for check in checks} == {"ok"}
     assert sum(check["kind"] == "case" for check in checks) > 15
 

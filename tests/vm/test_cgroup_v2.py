@@ -18,7 +18,7 @@ def below(guest, cgroup):
 
 def test_root_in_the_root_cgroup_has_every_layer_while_swap_is_on(plain_guest):
     plain_guest.check("echo 256M >/sys/block/zram0/disksize; mkswap /dev/zram0; swapon /dev/zram0")
-    report = plain_guest.check(PATIENT + "stockade doctor --json --language bash; swapoff /dev/zram0", timeout=240)
+    report = plain_guest.check(PATIENT + "stockade doctor --json --language bash; swapoff /dev/zram0")
     assert outcomes(report)["swap"] == "ok"
     assert "no swap" not in report
     assert not [name for name in below(plain_guest, "/sys/fs/cgroup") if "stockade" in name]
@@ -40,7 +40,7 @@ def test_a_privileged_container_with_a_shell_works_after_its_remedy(plain_guest,
         {LIBRARY_45}\nEND
         {container} /tmp/container
     """
-    assert plain_guest.check(PATIENT + script, cgroup=cgroup, timeout=240) == "45\n"
+    assert plain_guest.check(PATIENT + script, cgroup=cgroup) == "45\n"
     assert "Other processes share this cgroup" in plain_guest.check("cat /tmp/refusal")
 
 
@@ -126,7 +126,7 @@ def test_the_printed_command_gives_a_user_a_cgroup_and_user_namespaces(plain_gue
     assert before.exit_code == 1
     assert "No cgroup is delegated" in before.stdout
     assert "User namespaces are turned off" in before.stdout
-    after = plain_guest.check(f"{PATIENT}{fix_command(before.stdout)}\n{LIBRARY_45}", "tester", timeout=240)
+    after = plain_guest.check(f"{PATIENT}{fix_command(before.stdout)}\n{LIBRARY_45}", "tester")
     assert after.endswith("Every layer holds on this host.\n45\n")
     assert "Checking as tester" in after
     plain_guest.check("sysctl user.max_user_namespaces=0; sysctl -p /etc/sysctl.d/*stockade*; unshare --user true")

@@ -6,11 +6,7 @@ JVM are too slow under emulation.
 
 import re
 
-import pytest
-
 from tests.vm.scripts import PATIENT, full_suite
-
-pytestmark = pytest.mark.timeout(1800)
 
 _SESSIONS = "between_calls or up_and_down or no_link or network_call or dies_with or (timeout_interrupts and sleep)"
 
@@ -18,7 +14,7 @@ _SESSIONS = "between_calls or up_and_down or no_link or network_call or dies_wit
 def passed(guest, arguments, user="root", cgroup="", env=""):
     # Loading pytest's plugins would take longer than the tests.
     command = f"CI=true STOCKADE_WAITING_JAILS=1 {env} pytest --disable-plugin-autoload -q --tb=short {arguments}"
-    return int(re.search(r"(\d+) passed", guest.check(PATIENT + command, user, timeout=1500, cgroup=cgroup))[1])
+    return int(re.search(r"(\d+) passed", guest.check(PATIENT + command, user, cgroup=cgroup))[1])
 
 
 def test_as_root(plain_guest):

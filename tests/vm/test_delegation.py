@@ -22,7 +22,6 @@ def test_run_works_in_a_login_shell(systemd_guest, user):
     assert systemd_guest.run(f"XDG_RUNTIME_DIR=/run/user/1 {RUN_45}", user) == (0, "45\n", "")
 
 
-@pytest.mark.timeout(1800)
 def test_the_containment_suite_passes_in_a_login_shell(systemd_guest):
     full_suite(systemd_guest, "bash")
 
@@ -56,7 +55,7 @@ def test_the_printed_command_delegates_cpu_and_ends_nothing_of_the_users(systemd
         systemctl --user is-active bystander
         {LIBRARY_45}
     """
-    assert systemd_guest.check(PATIENT + script, "tester", timeout=240) == "active\n45\n"
+    assert systemd_guest.check(PATIENT + script, "tester") == "active\n45\n"
 
 
 def test_the_printed_command_starts_a_user_manager_where_none_runs(systemd_guest):
@@ -65,5 +64,5 @@ def test_the_printed_command_starts_a_user_manager_where_none_runs(systemd_guest
     become = "setpriv --reuid nologin --regid nologin --init-groups env HOME=/home/nologin"
     refusal = systemd_guest.run(f"{become} {RUN_45}")
     assert "user manager, or its bus, is not running" in refusal.stderr
-    assert "Every layer holds" in systemd_guest.check(f"{become} {fix_command(refusal.stderr)}", timeout=240)
+    assert "Every layer holds" in systemd_guest.check(f"{become} {fix_command(refusal.stderr)}")
     assert systemd_guest.check("loginctl show-user nologin --property Linger") == "Linger=yes\n"

@@ -34,7 +34,7 @@ import json, sys, time, urllib.request
 def run(code):
     request = json.dumps({"language": "python", "code": code}).encode()
     return json.load(urllib.request.urlopen("http://127.0.0.1:8080/api/v1/execute", request))["status"]
-for _ in range(250):
+for _ in range(1500):
     try:
         urllib.request.urlopen("http://127.0.0.1:8080/readyz")
         break
@@ -89,7 +89,7 @@ def test_the_unit_serves_outlives_a_run_that_is_out_of_memory_and_stops_cleanly(
         systemctl daemon-reload
         systemctl start stockade@serve
     """)
-    assert systemd_guest.check(ASK, timeout=400) == "MEMORY_LIMIT_EXCEEDED SUCCESS\n"
+    assert systemd_guest.check(ASK) == "MEMORY_LIMIT_EXCEEDED SUCCESS\n"
     state = "systemctl show stockade@serve --value -p NRestarts -p Result"
     assert sorted(systemd_guest.check(f"systemctl stop stockade@serve; {state}").split()) == ["0", "success"]
 

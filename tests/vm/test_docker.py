@@ -1,7 +1,5 @@
 """The Docker backend on cgroup v2, and under AppArmor."""
 
-import pytest
-
 from tests.docker import images
 
 CHECK = """
@@ -20,7 +18,6 @@ with running_daemon("/tmp"):
 """
 
 
-@pytest.mark.timeout(2700)
 def test_a_container_is_under_the_profile_and_the_minimal_image_passes_its_check(plain_guest):
     script = CHECK.format(archive=images.built("minimal") / "image.tar")
-    assert plain_guest.check(f"python - <<'END'\n{script}\nEND", timeout=2400).endswith("The image is fit for use.\n")
+    assert plain_guest.check(f"python - <<'END'\n{script}\nEND").endswith("The image is fit for use.\n")
