@@ -19,26 +19,23 @@ _HARDENED = [
     *("--security-opt=no-new-privileges", "--user=65534:65534", "--log-driver=none"),
 ]
 # Long enough for the pool to remove one container and start the next, so that neither rival pays for that.
-_GAP_S = {"runc": 1.0, "runsc": 2.5}
-_COLUMNS = ("", "docker run p50, ms", "Stockade p50, ms", "Stockade p99, ms", "times sooner (p50)")
+_GAP_S = {"runc": 0.7, "runsc": 1.5}
+_ROUNDS, _SUSTAINED_RUNS = 10, 24
+_COLUMNS = ("", "docker run p50, ms", "Stockade p50, ms", "Stockade slowest, ms", "times sooner (p50)")
 
 
 def run(quick: bool) -> Iterator[Table]:
     archive, latencies, rates = images.built("minimal") / "image.tar", [], []
-    programs = [program for program in PROGRAMS if program.language == "python"]
+    program = next(program for program in PROGRAMS if program.language == "python")
     with running_daemon():
         docker("load", "--input", archive)
         for runtime, gap_s in _GAP_S.items():
             with contextlib.closing(stockade.Sandbox(backend="docker", runtime=runtime, image=_IMAGE)) as box:
-                for program in programs[: 1 if quick else None]:
-                    rivals = {
-                        "peer": partial(_docker_run, runtime, program.code),
-                        "us": partial(_run, box, program.code),
-                    }
-                    found = interleave(rivals, OUTPUT, 2 if quick else 20, gap_s)
-                    peer, ours = found["peer"].p50_ms, found["us"]
-                    latencies.append((f"{runtime}: {program.title}", peer, *ours, peer / ours.p50_ms))
-                rates.append((runtime, _sustained(box, programs[0].code, 4 if quick else 100)))
+                rivals = {"peer": partial(_docker_run, runtime, program.code), "us": partial(_run, box, program.code)}
+                found = interleave(rivals, OUTPUT, 1 if quick else _ROUNDS, gap_s)
+                peer, ours = found["peer"].p50_ms, found["us"]
+                latencies.append((f"{runtime}: {program.title}", peer, *ours, peer / ours.p50_ms))
+                rates.append((runtime, _sustained(box, program.code, 4 if quick else _SUSTAINED_RUNS)))
     yield Table("Docker: latency, with requests spaced so that the pool keeps up", _COLUMNS, latencies)
     yield Table("Docker: sustained", ("", "runs/s"), rates)
 
