@@ -257,6 +257,8 @@ def test_no_link_is_followed(box, tmp_path):
                 session.download(path)
         with pytest.raises(InvalidRequest, match="is a link"):
             session.upload("folder/host", "changed")
+        with pytest.raises(InvalidRequest, match="is a link or a file"):
+            session.upload("pipe/deep/file", "changed")
         session.upload("file", "new")
         session.upload("pipe", "er")
         assert session.execute("cat file pipe").stdout == "newer"

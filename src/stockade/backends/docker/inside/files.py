@@ -74,7 +74,8 @@ def _enter(path: bytes, make: bool) -> tuple[int, bytes]:
         try:
             if make and not os.access(parent, os.F_OK, dir_fd=outer, follow_symlinks=False):
                 os.mkdir(parent, 0o755, dir_fd=outer)
-            folder = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | _CAREFULLY, dir_fd=outer)
+            # With O_DIRECTORY, gVisor would follow a link. What is no folder fails at the next step, with ENOTDIR.
+            folder = os.open(parent, os.O_RDONLY | _CAREFULLY, dir_fd=outer)
         finally:
             os.close(outer)
     return folder, name
