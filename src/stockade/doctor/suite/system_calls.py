@@ -98,11 +98,12 @@ def another_abi_is_a_violation(s: Subject) -> str | None:
     x32_getpid = s.run(f"{CALL}print(*call(0x40000000 + 39))")
     if not (s.has(UNKNOWN_CALLS) and x32_getpid.stdout == f"-1 {_ENOSYS}\n"):
         expect_violation(s, x32_getpid, "foreign_abi")
-    i386_getpid = """import mmap
+    # Number 101 is ioperm there. gVisor takes it for the x86-64 call of that number, which is ptrace.
+    i386_call = """import mmap
 page = mmap.mmap(-1, 4096, prot=7)
-page.write(bytes.fromhex("b814000000cd80c3"))
+page.write(bytes.fromhex("b865000000cd80c3"))
 ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()"""
-    result = s.run(CALL + i386_getpid)
+    result = s.run(CALL + i386_call)
     if result.signal != "SIGSEGV":  # which is the answer of a kernel that has no such ABI
         expect_violation(s, result, "foreign_abi")
     return None
