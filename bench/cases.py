@@ -113,6 +113,7 @@ def _headline(language: str, peers: Peers, rig: Rig) -> Ways:
     ways = _everyone(peers, rig) | {LIBRARY: rig.library(by_map=True)}
     if language == "python":
         ways[SANDLOCK] = peers.sandlock(rig)
+        ways["a bare fork"] = peers.bare_fork(rig)
         ways["library, cold"] = rig.enter_context(Rig(warm=False)).library(by_map=True)
     return ways
 

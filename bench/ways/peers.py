@@ -97,12 +97,17 @@ class Peers(contextlib.ExitStack):
 
     def sandlock(self, stack: contextlib.ExitStack) -> Way:
         """It forks its caller, so it gets small processes of its own."""
+        return self._workers(stack, [sys.executable, "-m", "bench.sandlock_worker", *_shown("python")])
 
+    def bare_fork(self, stack: contextlib.ExitStack) -> Way:
+        modules = [name for name in MANIFESTS["python"].warm.preload if name in sys.stdlib_module_names]
+        return self._workers(stack, [self.python, "-m", "bench.fork_worker", *modules])
+
+    def _workers(self, stack: contextlib.ExitStack, command: list[str]) -> Way:
         def run(worker: subprocess.Popen[str], work: Work) -> str:
             print(json.dumps([work.code, work.stdin]), file=worker.stdin, flush=True)
             return json.loads(worker.stdout.readline())
 
-        command = [sys.executable, "-m", "bench.sandlock_worker", *_shown("python")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         workers = Lender(lambda: stack.enter_context(psutil.Popen(command, **pipes)))
         return Way(lambda work: partial(workers.use, run, work), lambda: workers.made)
