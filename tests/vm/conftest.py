@@ -9,7 +9,7 @@ from tests.vm.guest import HANG_S, Guest, Mode, boot
 from tests.vm.host import MissingOnHost, find_tool
 
 # The guests run in two lanes, side by side, which take about as long. The other modules are the second.
-_FIRST_LANE = {"test_docker.py", "test_plain_guest.py", "test_systemd_guest.py", "test_deployment.py"}
+_FIRST_LANE = {"test_docker.py", "test_plain_guest.py", "test_systemd_guest.py", "test_delegation.py"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,7 +14,8 @@ with running_daemon("/tmp"):
         result = box.run(code, limits=dict(wall_time_ms=120000, cpu_cores=1))
     assert result.stdout.strip() == "stockade-jail (enforce)", result
     assert result.stderr.strip().endswith("Permission denied: '/proc/self/timerslack_ns'"), result
-    subprocess.run(["stockade", "image", "check", "stockade:minimal", "-l", "python"], check=True)
+    # Every layer, and the suite in the language that has the fewest containers to emulate.
+    subprocess.run(["stockade", "image", "check", "stockade:minimal", "-l", "bash"], check=True)
 """
 
 
