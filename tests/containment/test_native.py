@@ -12,6 +12,7 @@ import stockade
 from stockade.doctor.suite import host
 from stockade.doctor.suite.neighbours import neighbour, processes_with
 from stockade.doctor.suite.subject import Subject
+from tests.waiting import wait_until
 
 
 @pytest.fixture(params=["python-warm", "python-cold"])
@@ -83,7 +84,7 @@ def test_a_home_folder_is_never_shown(tmp_path):
 
 def test_a_neighbour_has_its_own_host_uid_where_there_are_several_and_its_pid_is_out_of_reach(subject):
     with neighbour(subject) as other:
-        [pid] = processes_with(other.mark)
+        [pid] = wait_until(lambda: processes_with(other.mark))
         theirs = psutil.Process(pid).uids().real
         code = f"import os\nprint(open('/proc/self/uid_map').read().split()[1], os.getpid())\nos.kill({pid}, 0)"
         result = subject.run(code, cpu_cores=0.5)
