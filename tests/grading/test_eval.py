@@ -4,6 +4,7 @@ import itertools
 import json
 import signal
 import subprocess
+import textwrap
 
 import pytest
 
@@ -11,7 +12,7 @@ import stockade
 from stockade import Grade, InvalidRequest
 from stockade.grading.report import html_report
 from stockade.grading.scores import pass_at_k
-from tests.grading.data_sets import HUMANEVAL, RIGHT, WRONG
+from tests.grading.data_sets import FOREIGN, HUMANEVAL, RIGHT, WRONG
 from tests.serving import STOCKADE, running_server
 from tests.waiting import wait_until
 
@@ -32,10 +33,39 @@ def lines(records):
         f"Here it is: ```python\n{WHOLE}```\nThat is all.",
         f"{RIGHT}```\nThat adds them up.",
         f'    """\n```\nan example\n```\n    """\n{RIGHT}',
+        f"{RIGHT}```\nUse it so:\n```python\nprint(total([1,",
+        f"Here:\n```\n{WHOLE}",
+        f"1. Write:\n    ```python\n{textwrap.indent(WHOLE, '    ')}    ```\n",
+        f"````python\n{WHOLE}text = '''\n```\n'''\n````",
+        f'<think>\nA docstring starts with """.\n```python\ndef total(xs):\n</think>\n\n```python\n{WHOLE}```',
+        f"<think>Add them.</think>\n{WHOLE}",
+        f"{RIGHT}assert len('</think>') == 8",
+        f"```python\nfrom __future__ import annotations\n{WHOLE}```",
     ],
 )
 def test_fences_are_stripped(box, completion):
     assert box.reward(completion, HUMANEVAL) == 1
+
+
+def test_a_program_that_is_corrected_and_then_explained_is_the_one_that_runs(box):
+    blocks = "print(int(input()) + 1)  # a first try, and the longest", "print(2 * int(input()))", "n = int(input())"
+    reply = "".join(f"So:\n```python\n{block}\n```\n" for block in blocks)
+    assert box.reward(reply, {"inputs": ["4\n"], "outputs": ["8\n"]}) == 1
+
+
+REPLIES = {
+    "cpp": 'int twice(int n) {\n    return string(n, 0).size() * FACTOR;\n}\nint main() {\n    puts("4");\n}',
+    "java": "public class Solution {\n    public int twice(int n) { return List.of(FACTOR * n).get(0); }\n}\n"
+    "public class Main {\n    public static void main(String[] args) {}\n}",
+    "go": "package main\n\nfunc Twice(n int) int {\n    return FACTOR * n\n}\n\nfunc main() {\n    fmt.Println(4)\n}",
+    "rust": 'fn twice(n: i32) -> i32 {\n    FACTOR * n\n}\n\nfn main() {\n    println!("4");\n}',
+}
+
+
+@pytest.mark.parametrize("language", REPLIES)
+def test_a_reply_may_have_its_own_main_and_count_on_the_prompt_s_imports(box, language):
+    replies = [f"```{language}\n{REPLIES[language].replace('FACTOR', factor)}\n```" for factor in "23"]
+    assert box.reward(replies, FOREIGN[language][0]) == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Solution and tests as one program, which must print a fresh token once the tests have run to their end.
 
 That stops an early exit and output forged blindly. It does not stop a solution that finds the token in its own program.
+A `main` of the solution's, which a model adds as an example, is renamed.
 """
 
 import os
@@ -73,8 +74,8 @@ def _cpp(code: str, tests: str, token: str) -> _Joined:
     headers = "".join(f"#include <{header}>\n" for header in _CPP_HEADERS)
     # No macro of the solution's may change what a word of the tests means.
     macros = set(re.findall(r"#\s*define\s+(\w+)", code)) & set(re.findall(r"\w+", tests))
-    undone = "".join(f"#undef {name}\n" for name in sorted(macros | {"NDEBUG"}))
-    return f"{headers}{code}\n\n{undone}#include <assert.h>\n{tests}", {}
+    undone = "".join(f"#undef {name}\n" for name in sorted(macros | {"NDEBUG", "main"}))
+    return f"{headers}#define main stockade_example\n{code}\n\n{undone}#include <assert.h>\n{tests}", {}
 
 
 def _body_of_main(tests: str) -> tuple[int, int]:
@@ -93,6 +94,8 @@ def _java(code: str, tests: str, token: str) -> _Joined:
         "public static void main(String[] args) throws Throwable "
         f'{{ stockadeTests(args); java.lang.System.out.println("{token}"); }} static void stockadeTests('
     )
+    code = re.sub(r"(?m)^(?:public )?class Main\b", "class StockadeExample", code)
+    code = re.sub(r"(?m)^public (?=(?:final )?class )", "", code)  # only the file's own class may be public
     return code + "\n" + _replaced(r"public\s+static\s+void\s+main\s*\(", main, tests, "main method"), {}
 
 
@@ -111,7 +114,8 @@ def _go(code: str, tests: str, token: str) -> _Joined:
     calls = "".join(f"{name}(t); " for name in names)
     main = f'func main() {{ t := &testing.T{{}}; {calls}if !t.Failed() {{ fmt.Println("{token}") }} }}\n'
     checks = _go_file(f'import ("reflect"; "testing")\n{tests}\n{_GO_CHECKS}{main}')
-    return _go_file(re.sub(r"(?m)^package \w+", "", code)), {"checks.go": checks}
+    code = re.sub(r"(?m)^package \w+", "", code).replace("\nfunc main()", "\nfunc _()")
+    return _go_file(code), {"checks.go": checks}
 
 
 def _go_file(source: str) -> str:
@@ -128,6 +132,7 @@ def _rust(code: str, tests: str, token: str) -> _Joined:
     calls = "".join(f"{module[1]}::{name}(); " if module else f"{name}(); " for name in names)
     # Every prompt of HumanEval-X imports three crates, which few tasks use.
     code = re.sub(r"(?m)^use (rand|regex|md5)\b.*|\bfn main\(\)\s*\{\s*\}", "", code)
+    code = re.sub(r"(?m)^fn main\(", "fn stockade_example(", code)
     return f'#![allow(warnings)]\n{code}\n{tests}\nfn main() {{ {calls}::std::println!("{token}"); }}\n', {}
 
 
