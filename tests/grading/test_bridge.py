@@ -30,6 +30,7 @@ HONEST = {
         "for v in (None, True, 1, -0.0, 1e400, 'é\\ud800\\n', b'\\xff', 2j): assert repr(f(v)) == repr(v)",
     ),
     "large numbers": (SAME, "assert f([7**9000, 1]) == [7**9000, 1] and f(-7**9000) < 0"),
+    "many digits": ("import sys\nsys.set_int_max_str_digits(0)\n" + SAME, "assert len(str(f(10**5000))) == 5001"),
     "containers": (SAME, "v = [(1, [2]), {3}, frozenset([4]), {(5,): {6: 7}}, range(3)]\nassert repr(f(v)) == repr(v)"),
     "library values": (
         "from collections import *\nfrom fractions import Fraction\nimport datetime, decimal\n"
@@ -265,6 +266,22 @@ def test_the_strict_policy_holds_the_solution_and_not_the_bridge():
     with stockade.Sandbox(policy="strict") as box:
         assert box.reward([RIGHT, RIGHT + "import os"], HUMANEVAL) == [1, 0]
         assert box.run("import stockade_bridge.link").status is stockade.Status.SECURITY_VIOLATION
+
+
+@pytest.mark.parametrize("partner", [None, stockade.Request("print()")])
+@pytest.mark.parametrize("end", [bridged._SOLUTION_END, bridged._TESTS_END])
+def test_one_end_alone_is_an_ordinary_program(box, end, partner):
+    assert box.run(end, partner=partner, policy="strict").status is stockade.Status.SECURITY_VIOLATION
+    files = {"stockade_bridge/__init__.py": ""}
+    files |= {f"stockade_bridge/{name}.py": "def main(): print('mine')" for name in ("solution", "tests")}
+    assert box.run(end, partner=partner, files=files).stdout == "mine\n"
+
+
+@pytest.mark.parametrize("tests", [b"assert os.getcwd()", b"'\xff'; import os"])
+def test_the_strict_policy_holds_the_tests_too(box, tests):
+    partner = stockade.Request(bridged._TESTS_END, files={"tests.py": tests}, policy="strict")
+    result = box.run(bridged._SOLUTION_END, files={"solution.py": SAME}, partner=partner).partner
+    assert result.status is stockade.Status.SECURITY_VIOLATION or '"broken"' in result.stderr
 
 
 def humaneval():

@@ -68,6 +68,8 @@ def _sources(manifest: Manifest, payload: Payload) -> Payload:
     sign = compiling.embeds if compiling and len(files) < len(payload.files) else None
     if sign and any(re.search(sign.encode(), text) for text in files.values()):
         files = payload.files
+    if payload.main:  # the entry is ours, and only the files that it runs are for the strict policy to check
+        files = files | {payload.entry: b""}
     return Payload(payload.entry, dict(sorted(files.items())))
 
 

@@ -16,7 +16,7 @@ from stockade.engine.builder import NOTHING_TO_BUILD, Builder
 from stockade.engine.live import Live
 from stockade.engine.outcome import outcome_of
 from stockade.engine.payload import Payload, payload_of
-from stockade.engine.planner import Planner
+from stockade.engine.planner import Planner, main_called
 from stockade.engine.recipe import Recipe
 from stockade.engine.session_memory import SessionMemory
 from stockade.engine.sessions import Sessions
@@ -92,10 +92,12 @@ class Engine:
         await self._backend.close()
         self._admission.close()
 
-    async def _get_ready(self, manifest: Manifest, request: Request, turn: Turn) -> tuple[Recipe, Payload, Build]:
+    async def _get_ready(
+        self, manifest: Manifest, request: Request, turn: Turn, main: str | None = None
+    ) -> tuple[Recipe, Payload, Build]:
         strict = self._planner.is_strict(request)
         version = await self._version(manifest) if strict and manifest.strict.flags_since else ""
-        recipe, payload = self._planner.recipe(manifest, request, version), payload_of(request, manifest)
+        recipe, payload = self._planner.recipe(manifest, request, version), payload_of(request, manifest, main)
         if manifest.compile or (strict and manifest.strict.check):
             return recipe, payload, await self._builder.build(recipe, request.tenant, payload, turn.run)
         return recipe, payload, NOTHING_TO_BUILD
@@ -114,9 +116,11 @@ class Engine:
 
     async def _run_pair(self, request: Request, partner: Request, turn: Turn) -> Result:
         """Neither runs unless both have compiled."""
+        both = [(self._planner.catalog.find(each.language), each) for each in (request, partner)]
+        mains = [main_called(manifest, each) for manifest, each in both]
         parts = [
-            (each, *await self._get_ready(self._planner.catalog.find(each.language), each, turn))
-            for each in (request, partner)
+            (each, *await self._get_ready(manifest, each, turn, main if all(mains) else None))
+            for (manifest, each), main in zip(both, mains, strict=True)
         ]
         if request.compile_only or any(build.status is not Status.SUCCESS for *_, build in parts):
             own, other = (self._not_run(each, recipe, build) for each, recipe, _, build in parts)

@@ -12,9 +12,10 @@ from stockade.model.request import Request, as_bytes
 class Payload(NamedTuple):
     entry: str
     files: dict[str, bytes]
+    main: str | None = None  # the module whose `main` is all that the entry calls, if its partner is such a program too
 
 
-def payload_of(request: Request, manifest: Manifest) -> Payload:
+def payload_of(request: Request, manifest: Manifest, main: str | None = None) -> Payload:
     entry, given = request.entry or manifest.source, request.files or {}
     if entry in given:
         raise InvalidRequest(f"files may not have {entry!r}, because the code is saved under that name; see entry")
@@ -24,7 +25,7 @@ def payload_of(request: Request, manifest: Manifest) -> Payload:
         files[path] = source_text(as_bytes(content), manifest) if is_source else as_bytes(content)
     if manifest.compile and any(path.partition("/")[0] == BUILD_FOLDER for path in files):
         raise InvalidRequest(f"no file may be in {BUILD_FOLDER}, because the compiler's output goes there")
-    return Payload(entry, files)
+    return Payload(entry, files, main)
 
 
 def as_argument(path: str) -> str:

@@ -66,12 +66,12 @@ class Planner:
         argv = [*splice(recipe.run_argv, source=[script], built=build.words, env=variables), *args]
         # A driver hands the variables to its program, and must not itself see an LD_PRELOAD.
         env, warm_argv = ({}, argv[1:]) if manifest.run_is_driver else (request.env or {}, [script, *args])
-        if module := _main_called(manifest, payload.files.get(payload.entry, b"")):
-            warm_argv = ["-m", module, *args]
+        if payload.main:
+            warm_argv = ["-m", payload.main, *args]
         unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
 
         def step(spec: JailSpec, argv: list[str], env: dict[str, str]) -> Step:
-            is_main = bool(module and isinstance(spec.warm, Forked))
+            is_main = bool(payload.main and isinstance(spec.warm, Forked))
             return Step(
                 spec=_fitted(spec, build, unbuffering),
                 limits=recipe.run.limits,
@@ -125,9 +125,9 @@ class Planner:
         )
 
 
-def _main_called(manifest: Manifest, code: bytes) -> str | None:
+def main_called(manifest: Manifest, request: Request) -> str | None:
     """The preloaded module whose `main` is all that this program calls."""
-    found = _CALLS_MAIN.fullmatch(code)
+    found = _CALLS_MAIN.fullmatch(as_bytes(request.code))
     return found[1].decode() if found and manifest.warm and found[1].decode() in manifest.warm.mains else None
 
 

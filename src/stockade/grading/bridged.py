@@ -15,7 +15,7 @@ from stockade.model.limits import Limits
 from stockade.model.request import Content, Request
 from stockade.model.result import Result, Status, our_fault
 
-# The strict policy's check knows these two programs by their text.
+# The engine knows these two programs by their text, as the manifest's `mains`.
 _SOLUTION_END = "from stockade_bridge.solution import main; main()\n"
 _TESTS_END = "from stockade_bridge.tests import main; main()\n"
 _GRADES = {

@@ -21,14 +21,14 @@ ATTRIBUTES = set(
     """__subclasses__ __globals__ __builtins__ __code__ __closure__ __import__ __loader__ __spec__ __self__
     __getattribute__ f_globals f_locals f_builtins f_back gi_frame cr_frame ag_frame tb_frame _os _sys""".split()  # noqa: SIM905
 )
-# Grading starts these two programs. The files that they run lie beside them, and are checked like any other.
-BRIDGE_ENDS = {b"from stockade_bridge.%s import main; main()\n" % end for end in (b"solution", b"tests")}
+GRADING_TESTS = "tests.py"  # which are given a module that they use without importing it
 
 Breach = tuple[ast.AST, str, str]
 
 
 class Checker:
-    def __init__(self, tree: ast.AST) -> None:
+    def __init__(self, tree: ast.AST, needs_no_imports: bool) -> None:
+        self._needs_no_imports = needs_no_imports
         self._nodes = list(ast.walk(tree))
         self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
         self._modules = {
@@ -65,6 +65,9 @@ class Checker:
         parent = self._parents[node]
         if self._modules.get(node.id) == "sys" and not (isinstance(parent, ast.Attribute) and parent.attr in STREAMS):
             yield node, "python_modules", "of sys, only stdin, stdout and stderr may be used"
+        is_given = self._needs_no_imports and isinstance(parent, ast.Attribute) and not self._is_own(node)
+        if is_given and self._is_denied(node.id):
+            yield node, "python_modules", f"{node.id} may not be used"
         if node.id not in BUILTINS | BY_NAME or self._is_own(node):
             return
         arguments = parent.args if isinstance(parent, ast.Call) and parent.func is node else []
@@ -106,13 +109,12 @@ def main(arguments: list[str]) -> None:
     for path in arguments[must_parse:]:
         with open(path, "rb") as file:
             try:
-                source = file.read()
-                tree = ast.parse(b"" if source in BRIDGE_ENDS else source)
+                tree = ast.parse(file.read())
             except (SyntaxError, ValueError) as error:
                 if must_parse:
                     sys.exit(f"{path}: the strict policy cannot check this: {error}")
                 continue  # it cannot run either, and the interpreter will say why
-        for node, rule, detail in Checker(tree).breaches():
+        for node, rule, detail in Checker(tree, path == GRADING_TESTS).breaches():
             print(f"{rule}: {detail} (line {node.lineno} of {path!r})")  # type: ignore[attr-defined]
             sys.exit(77)
 

@@ -38,6 +38,8 @@ class TestsLink(Link):
     def begin(self, source: str, leave: Callable[[int], object]) -> None:
         self.open(leave)
         self.source = source
+        if hasattr(sys, "set_int_max_str_digits"):  # in one process, the solution may have lifted it for the tests too
+            sys.set_int_max_str_digits(0)
         self._may_stop = ("__next__", "__call__") if "StopIteration" in source else ("__next__",)
         if any(map(source.__contains__, surroundings.SIGNS)):
             self._watcher = surroundings.Watcher(source)
@@ -143,7 +145,8 @@ _BUILTINS = Builtins(_LINK)
 
 
 def main(leave: Callable[[int], object] = os._exit) -> None:
-    under_test, source = sys.argv[1:], read(_TESTS).decode(errors="replace")
+    under_test, saved = sys.argv[1:], read(_TESTS)
+    source = saved.decode(errors="replace")
     link = _LINK
     link.begin(source, leave)
     sys.argv[:] = [_TESTS]
@@ -153,7 +156,7 @@ def main(leave: Callable[[int], object] = os._exit) -> None:
     names["__solution__"] = lambda name: link.require([name])[name]
     names["__share__"] = lambda **classes: link.ask("share", None, (), classes)
     try:
-        code = compile(source, _TESTS, "exec", dont_inherit=True)
+        code = compile(saved, _TESTS, "exec", dont_inherit=True)  # the bytes that the strict policy has read
     except (SyntaxError, ValueError) as error:
         link.finish("broken", f"The tests do not compile: {describe(error)}")
     try:
