@@ -5,9 +5,11 @@ import re
 from stockade.images.definition import definitions
 
 _KINDS = {"runc": "container", "runsc": "gvisor"}
-# The last three look for a name of a call or a process of this host. test_sessions.py has what holds in their place.
+# The manual has each difference. test_sessions.py has what holds in place of the last three.
 _NATIVE_ONLY = """
     test_native.py test_packages.py test_python_that_gets_past_the_parser_still_cannot_exec
+    test_a_missing_tool_gives_its_install_command_and_is_found_once_it_is_there test_a_runtime_sees_the_runs_cores
+    test_every_shipped_language_is_available_with_its_version test_the_stack_goes_as_deep_as_the_memory_allows[python]
     test_a_network_call_fails_and_is_recorded_and_the_state_stays
     test_a_network_call_that_a_signal_withdraws_keeps_the_state_too test_a_frozen_jail_dies_with_its_supervisor
 """
@@ -30,11 +32,11 @@ _QUICK_UNDER_RUNC_ONLY = """
 
 
 def applies(item, options):
-    names, words = {item.originalname, item.path.name}, set(re.split(r"[-\[\]]", item.name)[1:])
+    names, words = {item.name, item.originalname, item.path.name}, set(re.split(r"[-\[\]]", item.name)[1:])
     folder, images = item.path.parent.name, definitions()
     absent = {"wasm", "unjailed", "no_exec", *images["full"].languages} - {*images[options.image].languages}
     unfit = _NATIVE_ONLY + (_NOT_UNDER_GVISOR if options.runtime == "runsc" else "")
-    if folder != "docker" and (names & {*unfit.split()} or words & absent):
+    if folder != "docker" and (names & {*unfit.split()} or words & absent or "packaged_box" in item.fixturenames):
         return False
     if folder == "containment":
         case, language, path = map(item.callspec.params.get, ("case", "language", "path"))
