@@ -253,6 +253,15 @@ def test_the_cost_of_many_calls_is_not_the_solution_s(box, tmp_path):
     assert line_of(box, tmp_path, SAME, "for n in range(5000): assert f(n) == n", time_limit=0.15)["passed"]
 
 
+def test_the_cost_of_large_arguments_is_not_the_solution_s(box, tmp_path):
+    tests = "xs = list(range(10**6, 10**6 + 50_000))\nfor n in range(60): assert f(xs, n) == xs[n]"
+    assert line_of(box, tmp_path, "def f(xs, n): return xs[n]", tests, time_limit=0.15)["passed"]
+
+
+def test_calls_are_not_output_without_warm_start_either(cold_box):
+    assert cold_box.reward(SAME, {"test_list": ["assert len(f('x' * 10**6)) == 10**6"]}, output_limit=0.01) == 1
+
+
 def test_tests_that_subclass_the_solution_s_class_are_not_held_against_it(box, tmp_path):
     line = line_of(box, tmp_path, NODE, "class Leaf(Node): pass\nassert Leaf(1).v == 1")
     assert (line["status"], "same_process" in line["reason"]) == (Grade.PROBLEM_ERROR, True)

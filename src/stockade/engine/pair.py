@@ -12,14 +12,17 @@ _MOST_UNREAD_BYTES = 64 * MIB  # or the writer's output limit, if that is more
 
 
 class Side:
-    """One jail's part in a pair. The bytes pass through us to be recorded, unless the two may be piped and can be."""
+    """One jail's part in a pair. The bytes pass through us, unless the two may be piped and can be.
+
+    What a private pair says is not its output: it is neither recorded nor limited, whichever way it goes.
+    """
 
     other: "Side"
 
-    def __init__(self, limits: AppliedLimits, may_pipe: bool) -> None:
+    def __init__(self, limits: AppliedLimits, is_private: bool, may_pipe: bool) -> None:
         self.ended_first = False
         self._limits = limits
-        self._may_pipe, self._is_piped = may_pipe, False
+        self._is_private, self._may_pipe = is_private, may_pipe
         self._jail: Jail | None = None
         self._ready = asyncio.Event()
         self._left = False
@@ -35,16 +38,16 @@ class Side:
         if self._may_pipe and theirs and issubclass(type(jail), PipingJail):  # cached, as `isinstance` is not
             cast(PipingJail, jail).pipe_to(theirs)
             cast(PipingJail, theirs).pipe_to(jail)
-            self._is_piped = self.other._is_piped = True
         await self.other._ready.wait()
 
     def tap(self, keep: OutputHandler) -> OutputHandler:
         def on_output(stream: int, data: bytes) -> None:
             if stream == STDOUT:
                 self.other._receive(data)
-            keep(stream, data)
+            if stream != STDOUT or not self._is_private:
+                keep(stream, data)
 
-        return keep if self._is_piped else on_output
+        return on_output
 
     def demand(self) -> Demand:
         if not self._jail or self._jail.ended.done():
@@ -65,7 +68,7 @@ class Side:
         if not self._jail:
             return
         stdin = self._jail.stdin
-        # A writer that is this far ahead has had its output cut, which its result shows.
+        # A writer that is this far ahead has had its output cut, or has sent what is no message.
         if self._unread_bytes > max(_MOST_UNREAD_BYTES, self.other._limits.output_bytes) + _CHECK_EVERY_BYTES:
             if self._draining:
                 self._draining.cancel()
@@ -81,7 +84,7 @@ class Side:
         self._unread_bytes, self._draining = 0, None
 
 
-def sides_of(first: AppliedLimits, second: AppliedLimits, may_pipe: bool) -> tuple[Side, Side]:
-    one, two = Side(first, may_pipe), Side(second, may_pipe)
+def sides_of(first: AppliedLimits, second: AppliedLimits, is_private: bool, may_pipe: bool) -> tuple[Side, Side]:
+    one, two = Side(first, is_private, may_pipe), Side(second, is_private, may_pipe)
     one.other, two.other = two, one
     return one, two

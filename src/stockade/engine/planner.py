@@ -71,19 +71,19 @@ class Planner:
         unbuffering = manifest.unbuffered_env if live and live.unbuffered else {}
 
         def step(spec: JailSpec, argv: list[str], env: dict[str, str]) -> Step:
-            is_main = bool(payload.main and isinstance(spec.warm, Forked))
+            skips_script = bool(payload.main and isinstance(spec.warm, Forked))
             return Step(
                 spec=_fitted(spec, build, unbuffering),
                 limits=recipe.run.limits,
                 argv=argv,
                 env=env,
-                files=_without_entry(payload) if is_main else payload.files,
+                files=_without_entry(payload) if skips_script else payload.files,
                 programs=build.files,
                 stdin=live.stdin() if live and request.stdin is None else as_bytes(request.stdin or b""),
                 live=live,
-                is_main=is_main,
+                is_main=bool(payload.main),
                 flush_signal=manifest.flush_signal,
-                collect=[*(() if is_main else manifest.figures), *(request.collect or ())],
+                collect=[*(() if skips_script else manifest.figures), *(request.collect or ())],
                 reports=manifest.run_is_driver,
             )
 

@@ -35,7 +35,7 @@ class Step(Struct, frozen=True, kw_only=True):
     most_bytes: int | None = None  # of the collected files; by default the size of the disk
     reports: bool = False  # a WebAssembly driver runs the program, and reports on the channel
     live: Live | None = None
-    is_main: bool = False  # the program is one of the manifest's `mains`, in a forked Python
+    is_main: bool = False  # the program and its partner are each one of their manifest's `mains`
     flush_signal: int | None = None  # makes the runtime write out what it has buffered, and die
 
 

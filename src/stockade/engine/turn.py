@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from stockade.backends.protocol import Backend
+from stockade.backends.protocol import Backend, Forked
 from stockade.engine.admission import Admission, Slot
 from stockade.engine.ledger import Load
 from stockade.engine.pair import sides_of
@@ -27,7 +27,9 @@ class Turn:
 
     async def run_pair(self, steps: Sequence[Step]) -> list[Facts | BaseException]:
         """When one side fails, it gives its exception, and the other is cancelled."""
-        sides = sides_of(steps[0].limits, steps[1].limits, all(step.is_main for step in steps))
+        is_private = steps[0].is_main
+        may_pipe = is_private and all(isinstance(step.spec.warm, Forked) for step in steps)
+        sides = sides_of(steps[0].limits, steps[1].limits, is_private, may_pipe)
 
         async def run_side(index: int) -> Facts:
             try:

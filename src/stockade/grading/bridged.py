@@ -28,7 +28,8 @@ _GRADES = {
 }
 # What a call across the jails may cost, beyond what it would in one process.
 _CALL_MS = 0.2
-_MANY_CALLS = 500
+_BYTE_MS = 0.00005  # of its arguments
+_NOTABLE_MS = 100
 _MORE_TIME = 10
 
 
@@ -36,6 +37,11 @@ class _Report(Struct):
     outcome: str
     reason: str | None
     calls: int
+    sent_bytes: int = 0
+
+    @property
+    def plumbing_ms(self) -> float:
+        return self.calls * _CALL_MS + self.sent_bytes * _BYTE_MS
 
 
 def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
@@ -46,7 +52,7 @@ def run_tests(task: Task, code: bytes, base: Request) -> Plan[Mark]:
     if not (result.partner and result.limits):
         return failure_of(result)
     report = _report(result.partner)
-    if ran_out_of_cpu(result.partner) or (ran_out_of_cpu(result) and report and report.calls >= _MANY_CALLS):
+    if ran_out_of_cpu(result.partner) or (ran_out_of_cpu(result) and report and report.plumbing_ms >= _NOTABLE_MS):
         return (yield from _again_with_time_for_calls(solution, tests, result))
     return _mark(result, result.partner, report)
 
@@ -70,7 +76,7 @@ def _again_with_time_for_calls(solution: Request, tests: Request, first: Result)
     if not result.partner:
         return failure_of(result)
     report = _report(result.partner)
-    if report and cpu_time_ms(result) > limit_ms + report.calls * _CALL_MS:
+    if report and cpu_time_ms(result) > limit_ms + report.plumbing_ms:
         return mark(result, Grade.TIMEOUT, f"The program used more than its CPU time limit of {limit_ms} ms.")
     return _mark(result, result.partner, report)
 

@@ -82,7 +82,7 @@ class Link:
         self.sealed: list[Any] = []
         self.settled: dict[tuple[Any, ...], Any] = {}
         self.shared = Shared()
-        self.calls = 0
+        self.calls = self.sent_bytes = 0
         self.is_still = False  # a comparison may be under way, so what it compares must not change
         self.depth = 0  # of the calls that are under way
         self._lock = RLock()
@@ -169,6 +169,8 @@ class Link:
 
     def send(self, message: list[Any]) -> None:
         data = memoryview((dump(message) + "\n").encode("utf-8", "surrogatepass"))
+        if not self.depth:  # or the other end could ask for more
+            self.sent_bytes += len(data)
         try:
             while data:
                 data = data[os.write(self._output, data) :]

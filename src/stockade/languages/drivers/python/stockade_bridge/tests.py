@@ -110,7 +110,8 @@ class TestsLink(Link):
         self.finish("error", "The solution sent the tests something that is too large, too deep or not an answer.")
 
     def finish(self, outcome: str, reason: str | None = None) -> NoReturn:
-        os.write(self._report, json.dumps({"outcome": outcome, "reason": reason, "calls": self.calls}).encode())
+        report = {"outcome": outcome, "reason": reason, "calls": self.calls, "sent_bytes": self.sent_bytes}
+        os.write(self._report, json.dumps(report).encode())
         self.exit()
 
 
