@@ -262,6 +262,12 @@ def test_calls_are_not_output_without_warm_start_either(cold_box):
     assert cold_box.reward(SAME, {"test_list": ["assert len(f('x' * 10**6)) == 10**6"]}, output_limit=0.01) == 1
 
 
+def test_a_flood_that_the_tests_no_longer_read_is_stopped(cold_box, tmp_path):
+    code = "import os\nos.write(4, b'no answer\\n')\nwhile True: os.write(4, bytes(65_536))"
+    line = line_of(cold_box, tmp_path, code, "assert f()", output_limit=0.01)
+    assert line["status"] == Grade.OUTPUT_LIMIT_EXCEEDED
+
+
 def test_tests_that_subclass_the_solution_s_class_are_not_held_against_it(box, tmp_path):
     line = line_of(box, tmp_path, NODE, "class Leaf(Node): pass\nassert Leaf(1).v == 1")
     assert (line["status"], "same_process" in line["reason"]) == (Grade.PROBLEM_ERROR, True)

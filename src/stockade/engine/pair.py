@@ -14,7 +14,7 @@ _MOST_UNREAD_BYTES = 64 * MIB  # or the writer's output limit, if that is more
 class Side:
     """One jail's part in a pair. The bytes pass through us, unless the two may be piped and can be.
 
-    What a private pair says is not its output: it is neither recorded nor limited, whichever way it goes.
+    What a private pair says is not its output, whichever way it goes, unless nobody is left to read it.
     """
 
     other: "Side"
@@ -42,9 +42,8 @@ class Side:
 
     def tap(self, keep: OutputHandler) -> OutputHandler:
         def on_output(stream: int, data: bytes) -> None:
-            if stream == STDOUT:
-                self.other._receive(data)
-            if stream != STDOUT or not self._is_private:
+            is_passed_on = stream == STDOUT and self.other._receive(data)
+            if not (is_passed_on and self._is_private):
                 keep(stream, data)
 
         return on_output
@@ -64,20 +63,21 @@ class Side:
         if self.other._jail:
             self.other._jail.stdin.close()
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, data: bytes) -> bool:
         if not self._jail:
-            return
+            return False
         stdin = self._jail.stdin
         # A writer that is this far ahead has had its output cut, or has sent what is no message.
         if self._unread_bytes > max(_MOST_UNREAD_BYTES, self.other._limits.output_bytes) + _CHECK_EVERY_BYTES:
             if self._draining:
                 self._draining.cancel()
             stdin.close()
-            return
+            return False
         stdin.write(data)
         self._unread_bytes += len(data)
         if self._unread_bytes > _CHECK_EVERY_BYTES and not self._draining:
             self._draining = asyncio.create_task(self._drain(stdin))
+        return True
 
     async def _drain(self, stdin: Input) -> None:
         await stdin.drain()
