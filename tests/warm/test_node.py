@@ -36,6 +36,11 @@ CASES = {
     "exit with 0": "console.log(1); process.exit(0); console.log(2)",
     "an exit handler that fails": "process.on('exit', () => { console.log(new Error().stack); process.exitCode = 6 })",
     "a wrapped emit": "const e = process.emit; process.emit = function (n) { e.apply(this, arguments); console.log(n) }",
+    "a wrapped emit of every emitter": "const p = require('events').prototype, e = p.emit; p.emit = function (n) { if (n === 'exit') console.log(n); return e.apply(this, arguments) }",
+    "built-in methods written as an exercise": "console.log(1); for (const [o, names] of [[Array.prototype, 'some slice'], [Object, 'keys defineProperty'], [RegExp.prototype, 'test'], [String.prototype, 'endsWith']]) for (const n of names.split(' ')) o[n] = () => { throw n }",
+    "replaced globals": "const { log } = console; process = Object = Reflect = null; log(1)",
+    "a frozen process": "Object.freeze(process); console.log(1)",
+    "the keys of process": "for (const key in process) if (key === 'emit') console.log(key)",
     "a replaced exit": "process.reallyExit = () => {}; process.exit(0); console.log('on')",
     "exit with a write under way": "require('fs').write(1, 'late', () => {}); process.exit(0)",
     "an await that never ends": "import 'node:fs'; console.log(1); await new Promise(() => {})",
@@ -71,6 +76,13 @@ def test_a_package_that_is_sent_is_found(same):
 def test_files_are_collected_whole_after_a_quick_exit(box):
     result = box.run("require('fs').writeFile('out.txt', 'x'.repeat(1e6), () => {})", "js", collect=["out.txt"])
     assert (result.warm, result.exit_code, [len(file.content) for file in result.files]) == (True, 0, [1_000_000])
+
+
+def test_a_database_that_is_left_open_is_collected_whole(box, cold_box):
+    """Node has had SQLite since 22.13. It closes a database as it ends, which moves the log into the file."""
+    code = "const sqlite = process.getBuiltinModule?.('node:sqlite'); if (sqlite) new sqlite.DatabaseSync('a.db').exec('pragma journal_mode = wal; create table t (a)')"
+    warm, cold = (each.run(code, "js", collect=["a.*"]) for each in (box, cold_box))
+    assert (warm.warm, warm.ok, warm.files) == (True, True, cold.files)
 
 
 def test_the_clock_starts_with_the_program(box):

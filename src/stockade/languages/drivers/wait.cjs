@@ -11,6 +11,12 @@ if (require("node:worker_threads").isMainThread) {
   const fs = require("node:fs");
   const CONTROL = 3;
 
+  // A program may replace any global or built-in method, so what runs after its start uses only what is taken here.
+  const { process } = globalThis;
+  const { apply, defineProperty, ownKeys } = Reflect;
+  const some = Function.call.bind(Array.prototype.some);
+  const matcher = (pattern) => pattern.exec.bind(pattern);
+
   // Load now what a first console.log would.
   const sink = new (require("node:stream").Writable)({ write: (chunk, encoding, done) => done() });
   new console.Console(sink).log("%s", "text", 1, [{ key: 0.5 }]);
@@ -19,11 +25,11 @@ if (require("node:worker_threads").isMainThread) {
   // Making a stream turns its pipe non-blocking. A large fs.writeSync relies on that not happening before first use.
   const streams = { stdout: process.stdout, stderr: process.stderr };
   for (const [name, stream] of Object.entries(streams)) {
-    const property = Object.getOwnPropertyDescriptor(process, name);
+    const property = { __proto__: null, ...Object.getOwnPropertyDescriptor(process, name) };
     stream._handle.setBlocking(true);
     const get = () => {
       stream._handle.setBlocking(false);
-      Object.defineProperty(process, name, property);
+      defineProperty(process, name, property);
       return stream;
     };
     Object.defineProperty(process, name, { ...property, get });
@@ -34,7 +40,7 @@ if (require("node:worker_threads").isMainThread) {
   const [sinceStart, uptime, origin] = [clock.now, process.uptime, performance.timeOrigin];
   let waitedMs = 0;
   clock.now = function now() {
-    return sinceStart.call(this) - waitedMs;
+    return apply(sinceStart, this, []) - waitedMs;
   };
   process.uptime = () => uptime() - waitedMs / 1000;
   Object.defineProperty(clock, "timeOrigin", { get: () => origin + waitedMs });
@@ -42,27 +48,30 @@ if (require("node:worker_threads").isMainThread) {
   // Taking Node down costs more than most programs do. Where a successful end has nothing left to do, the supervisor is
   // told at once, by the kill that `announce_exit` makes for Python. A getter, so that no stack shows a frame of ours.
   const EXIT_NOTICE_PID = 0x73746f63;
-  const ACTS_AT_EXIT = /child_process|signal_wrap|trace_events|inspector|NativeModule (v8|wasi)$/;
-  const { _kill: kill, reallyExit, moduleLoadList } = process;
+  const actsAtExit = matcher(/child_process|signal_wrap|trace_events|inspector|sqlite|NativeModule (v8|wasi)$/);
+  const isAddon = matcher(/\.node$/);
+  const { _kill: kill, _getActiveRequests: requests, _getActiveHandles: handles, reallyExit, moduleLoadList } = process;
   const { cache } = require;
   const [above, emitter] = [Object.getPrototypeOf(process), require("node:events").prototype];
+  const { emit } = emitter;
   const loadedAhead = moduleLoadList.length;
   const isDone = () =>
     process.reallyExit === reallyExit &&
-    !process._getActiveRequests().length &&
-    !process._getActiveHandles().some((handle) => handle !== streams.stdout && handle !== streams.stderr) &&
-    !moduleLoadList.slice(loadedAhead).some((name) => ACTS_AT_EXIT.test(name)) &&
-    !Object.keys(cache).some((path) => path.endsWith(".node")) &&
+    !requests().length &&
+    !some(handles(), (handle) => handle !== streams.stdout && handle !== streams.stderr) &&
+    !some(moduleLoadList, (name, index) => index >= loadedAhead && actsAtExit(name)) &&
+    !some(ownKeys(cache), (path) => typeof path === "string" && isAddon(path)) &&
     process.mainModule; // an ES module may yet fail for an await that never ended
   function lastEmit(event, code) {
     if (event === "exit" && code === 0 && isDone()) kill(EXIT_NOTICE_PID, 0);
-    return emitter.emit.apply(this, arguments);
+    return apply(emit, this, arguments);
   }
   Object.defineProperty(above, "emit", {
     configurable: true,
-    get: () => (process._exiting && !process._events.exit ? lastEmit : emitter.emit),
+    enumerable: true,
+    get: () => (process._exiting && !process._events.exit && emitter.emit === emit ? lastEmit : emitter.emit),
     set(value) {
-      Object.defineProperty(this, "emit", { value, configurable: true, enumerable: true, writable: true });
+      defineProperty(this, "emit", { __proto__: null, value, configurable: true, enumerable: true, writable: true });
     },
   });
 
