@@ -22,12 +22,12 @@ def _supervisor(server):
     return next(child for child in psutil.Process(server.process.pid).children() if footprint.templates(child))
 
 
-def test_a_run_is_stopped_when_its_caller_has_gone():
+@pytest.mark.parametrize("stdin_bytes", [0, 1_000_000])
+def test_a_run_is_stopped_when_its_caller_has_gone(stdin_bytes):
     with own_server(STOCKADE_SLOTS="1") as server:
         sleeper, caller = Sleeper(), http.client.HTTPConnection(server.url.removeprefix("http://"))
-        caller.request(
-            "POST", "/api/v1/execute", json.dumps({"language": "py", "code": sleeper.code, "limits": PATIENT})
-        )
+        body = {"language": "py", "code": sleeper.code, "stdin": "x" * stdin_bytes, "limits": PATIENT}
+        caller.request("POST", "/api/v1/execute", json.dumps(body))
         sleeper.wait_for_start()
         caller.close()
         sleeper.wait_for_end()

@@ -24,6 +24,11 @@ class HttpConnection(HttpToolsProtocol):
         self.app_state = self.app_state | {"presence": self._presence}
         super().connection_made(transport)
 
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if not self.pipeline:  # the last piece of a large body pauses the reading, and a hang-up would go unseen
+            self.flow.resume_reading()
+
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._presence.gone = True
