@@ -135,8 +135,9 @@ def test_another_tenant_s_job_is_not_found(tmp_path):
         assert server.http.delete(path, headers=ann).json()["state"] == "cancelled"
 
 
-def test_revoking_a_key_fails_its_queued_jobs_and_no_others(tmp_path):
-    site, slow = Deployment(tmp_path, "slots = 1"), Sleeper()
+@pytest.mark.parametrize("bound", ["slots = 1", "quota.concurrent_runs = 1"])
+def test_revoking_a_key_fails_its_queued_jobs_and_no_others(tmp_path, bound):
+    site, slow = Deployment(tmp_path, bound), Sleeper()
     leaked, kept = site.key("ann"), bearer(site.key("ann"))
     with site.serve() as server:
         submit(server, program(slow.code, limits={"wall_time_ms": 120_000}), headers=kept)

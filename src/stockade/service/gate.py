@@ -137,6 +137,11 @@ class Passage:
         gate.doorman.check_not_revoked(self._caller)
         self._notes = [self._note(each) for each in (self.request, self.request.partner) if each]
         self._release = await gate.quotas.take(self.request.tenant, wait=self._wait, rate=self._rate)
+        try:
+            gate.doorman.check_not_revoked(self._caller)  # the wait for a quota can be long
+        except StockadeError:
+            self._give_back()
+            raise
         self._pages = [gate.store.under_way.note(note) for note in self._notes]
         LOSS_LISTENER.set(self._record_loss)
         self._began = time.monotonic()
@@ -151,8 +156,7 @@ class Passage:
         finally:
             LOSS_LISTENER.set(None)
             self._strike_out()
-            if self._release:
-                self._release(self._cpu_s or 0)
+            self._give_back()
 
     def record(self, result: Result, status: str | None = None) -> Result:
         """Raises `Unavailable` if the spool cannot be written: a run that is not on record is not answered."""
@@ -165,6 +169,10 @@ class Passage:
 
     def _note(self, request: Request) -> Record:
         return Record.of_lost(request, self._gate.quotas.forecast.name_of(request.language), self._caller.key_hash)
+
+    def _give_back(self) -> None:
+        if self._release:
+            self._release(self._cpu_s or 0)
 
     def _strike_out(self) -> None:
         while self._pages:
