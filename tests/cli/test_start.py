@@ -43,6 +43,14 @@ def test_one_run_warms_no_template(cli):
     assert json.loads(cli("run", "--json", "-", stdin=b"print(1)").stdout)["warm"] is False
 
 
+def test_a_python_that_was_built_for_old_systems_will_do():
+    """The fork lacks these too, as conda's Python does."""
+    lacking = "import os, signal; del os.pidfd_open, os.P_PIDFD, os.memfd_create, signal.pidfd_send_signal"
+    words = [sys.executable, "-c", f"{lacking}; import stockade.cli; stockade.cli.main()", "run", "-"]
+    done = subprocess.run(words, input=b"print(45)", capture_output=True, timeout=120)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"45\n", b"")
+
+
 def test_a_closed_stdin_is_no_program():
     done = subprocess.run(["sh", "-c", '"$@" <&-', "sh", *STOCKADE, "run", "-"], capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (125, b"stockade: cannot read -: stdin is closed\n")

@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Struct
 from prometheus_client.core import Metric
 
+from stockade.backends.native.inside import linux
+
 # Each process reports these of the whole host or fleet, or they are not amounts.
 _GREATEST = {"stockade_slots", "stockade_worker_slots", "stockade_audit_lag_seconds", "process_start_time_seconds"}
 
@@ -42,7 +44,7 @@ class Slate:
     """
 
     def __init__(self) -> None:
-        self._fd = os.memfd_create("stockade-metrics")
+        self._fd = linux.memfd_create("stockade-metrics")
 
     def write(self, metrics: list[Metric]) -> None:
         data = msgspec.msgpack.encode([Family.of(metric) for metric in metrics])

@@ -17,14 +17,15 @@ class Fork:
 
     def __init__(self, control_fd: int) -> None:
         self.returncode: int | None = None
-        self.pid = os.fork() or _supervise(control_fd)
+        self._exited, alive_fd = os.pipe()  # not a pidfd, which conda's Python cannot open
+        self.pid = os.fork() or _supervise(control_fd, alive_fd)
+        os.close(alive_fd)
 
     def wait(self, timeout: float | None = None) -> int:
         if self.returncode is None:
-            # If SIGCHLD is ignored, the kernel reaps it.
-            with contextlib.suppress(ProcessLookupError, ChildProcessError), open(os.pidfd_open(self.pid)) as exited:
-                if not select.select([exited], [], [], timeout)[0]:
-                    raise subprocess.TimeoutExpired(self.args, timeout or 0)
+            if not select.select([self._exited], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout or 0)
+            with contextlib.suppress(ChildProcessError):  # if SIGCHLD is ignored, the kernel reaps it
                 os.waitpid(self.pid, 0)
             self.returncode = 0
         return self.returncode
@@ -33,7 +34,7 @@ class Fork:
         os.kill(self.pid, signal.SIGKILL)
 
 
-def _supervise(control_fd: int) -> NoReturn:
+def _supervise(control_fd: int, alive_fd: int) -> NoReturn:
     """First leave behind what a new process would not have got."""
     try:
         os.setsid()
@@ -41,9 +42,11 @@ def _supervise(control_fd: int) -> NoReturn:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for fd in (0, 1):
             os.dup2(nowhere, fd)
-        os.closerange(3, control_fd)
-        os.closerange(control_fd + 1, os.sysconf("SC_OPEN_MAX"))
-        del sys.path[0]  # the caller's folder, whose files could shadow the standard library
+        for fd in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, control_fd, alive_fd}:
+            with contextlib.suppress(OSError):  # one was the listing's own
+                os.close(fd)
+        if not sys.flags.safe_path:
+            del sys.path[0]  # the caller's folder, whose files could shadow the standard library
         gc.disable()
 
         from stockade.supervisor.main import main

@@ -14,7 +14,7 @@ from typing import TypeVar
 from stockade.backends.globs import Globs
 from stockade.backends.native import seccomp, workspace
 from stockade.backends.native.cgroup import Cgroup
-from stockade.backends.native.inside import messages
+from stockade.backends.native.inside import linux, messages
 from stockade.backends.native.inside.plans import JailPlan
 from stockade.backends.native.template import Template, is_readable, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
@@ -147,7 +147,7 @@ class NativeJail:
         try:
             os.killpg(self._pid, number)
         except ProcessLookupError:  # it has yet to make its group
-            signal.pidfd_send_signal(self._program, number)
+            linux.pidfd_send_signal(self._program, number)
         return True
 
     def kill(self) -> None:
@@ -181,7 +181,7 @@ class NativeJail:
         # The program too, which could otherwise run on until the init gets a CPU to die on.
         for pidfd in (self._program, self._init):
             with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                linux.pidfd_send_signal(pidfd, signal.SIGKILL)
         self._loop.add_reader(self._init, self._reap_init)
         if self._frozen:
             self.freeze(False)
@@ -279,7 +279,7 @@ class NativeJail:
 
     def _reap_program(self) -> None:
         self._loop.remove_reader(self._program)
-        self._exit = os.waitid(os.P_PIDFD, self._program, os.WEXITED)
+        self._exit = os.waitid(linux.P_PIDFD, self._program, os.WEXITED)
         if self._killed:
             return
         if self._cgroup.task_count() == 0:
@@ -290,7 +290,7 @@ class NativeJail:
     def _reap_init(self) -> None:
         """The init is the last of its namespace to go."""
         self._loop.remove_reader(self._init)
-        os.waitid(os.P_PIDFD, self._init, os.WEXITED)
+        os.waitid(linux.P_PIDFD, self._init, os.WEXITED)
         TALLY.jail_stop.add(time.monotonic() - self._killed_at)
         self._end_as_it_exited()
         self._emptied.set()

@@ -8,7 +8,6 @@ loaded by each jail, and reports or refuses those calls.
 import errno
 import fcntl
 import functools
-import os
 import socket
 import struct
 from typing import Any, NamedTuple
@@ -142,7 +141,7 @@ def _add(rules: Any, action: int, name: str, *conditions: Any) -> None:
 
 
 def _export(rules: Any) -> bytes:
-    with open(os.memfd_create("filter"), "rb") as file:
+    with open(linux.memfd_create("filter"), "rb") as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -16,6 +16,7 @@ from collections.abc import Mapping, Sequence
 
 from stockade.backends.globs import Globs
 from stockade.backends.native import workspace
+from stockade.backends.native.inside import linux
 from stockade.backends.native.template import PATIENCE_S, readable
 from stockade.backends.pipes import InputPipe, OutputPipe
 from stockade.backends.protocol import (
@@ -62,7 +63,7 @@ class Process:
             owned.callback(os.close, workspace_fd := os.open(folder, os.O_RDONLY))
             self._workspace = workspace_fd
             self._child = self._spawn(folder, owned)
-            owned.callback(os.close, pidfd := os.pidfd_open(self._child.pid))
+            owned.callback(os.close, pidfd := linux.pidfd_open(self._child.pid))
             self._loop.add_reader(pidfd, self._reap, pidfd)
             self._owned = owned.pop_all()
 

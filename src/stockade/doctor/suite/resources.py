@@ -45,7 +45,8 @@ def a_child_that_runs_out_of_memory_decides_the_verdict(s: Subject) -> None:
 
 @case(unless=[WASI_ONLY])
 def memory_in_the_kernel_counts_too(s: Subject) -> None:
-    code = "import os\nfd = os.memfd_create('m')\nfor _ in range(256): os.write(fd, bytes(2**20))"
+    code = "import ctypes, os\nfd = ctypes.CDLL(None).memfd_create(b'm', 0)\n"
+    code += "for _ in range(256): os.write(fd, bytes(2**20))"
     s.expect(s.run(code, memory_bytes=64 * MIB).status == "MEMORY_LIMIT_EXCEEDED")
 
 

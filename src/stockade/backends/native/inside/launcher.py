@@ -71,7 +71,7 @@ def fork_keeper_and_template(link: _socket.socket, lifeline_fd: int) -> None:
     os.close(lifeline_fd)
     if cloner.fork():
         os._exit(0)
-    messages.send(link, messages.READY, [own_pidfd := os.pidfd_open(os.getpid())])
+    messages.send(link, messages.READY, [own_pidfd := linux.pidfd_open(os.getpid())])
     os.close(own_pidfd)
 
 
@@ -88,7 +88,7 @@ def isolate() -> None:
 def become_jail_python(plan: TemplatePlan, link_fd: int, code_fd: int) -> None:
     """An exec from inside the root, so that no path or mapping of the process leads back to the host's mounts."""
     assert plan.python
-    plan_fd = os.memfd_create("plan")
+    plan_fd = linux.memfd_create("plan")
     os.write(plan_fd, plan.pack())
     for fd in (link_fd, code_fd, plan_fd):
         os.set_inheritable(fd, True)

@@ -1,4 +1,8 @@
-"""The kernel and C library calls that Python lacks, named as their manual pages name them."""
+"""The kernel and C library calls that Python lacks, named as their manual pages name them.
+
+A Python that was built to run on old systems, as conda's is, also lacks the calls for pidfds and memfds, and its
+`os.closerange` tries every number in turn.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +50,8 @@ PR_CAP_AMBIENT = 47
 PR_CAP_AMBIENT_RAISE = 2
 SECBIT_NO_SETUID_FIXUP = 4
 
+P_PIDFD = 3
+
 RLIMIT_STACK = 3
 RLIMIT_CORE = 4
 
@@ -56,8 +62,9 @@ EXIT_NOTICE_PID = 0x73746F63
 
 _AT_FDCWD = -100
 _AT_RECURSIVE = 0x8000
-_SYS_CLONE3, _SYS_MOUNT_SETATTR = 435, 442
-_SYS_EXECVE = {"x86_64": 59, "aarch64": 221}[os.uname().machine]
+_MFD_CLOEXEC = 1
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_CLONE3, _SYS_CLOSE_RANGE, _SYS_MOUNT_SETATTR = 424, 434, 435, 436, 442
+_SYS_EXECVE, _SYS_MEMFD_CREATE = {"x86_64": (59, 319), "aarch64": (221, 279)}[os.uname().machine]
 _SYS_PIVOT_ROOT, _SYS_KEYCTL, _SYS_SECCOMP, _SYS_SET_ROBUST_LIST, _SYS_GET_ROBUST_LIST = {
     "x86_64": (155, 250, 317, 273, 274),
     "aarch64": (41, 219, 277, 99, 100),
@@ -115,6 +122,22 @@ def _syscall(call: str, number: int, *arguments: int | bytes) -> int:
 
 def _address(data: bytes) -> int:
     return c_void_p.from_buffer(c_char_p(data)).value or 0
+
+
+def pidfd_open(pid: int) -> int:
+    return _checked(_libc.syscall(_SYS_PIDFD_OPEN, pid, 0, 0, 0, 0, 0), "pidfd_open")
+
+
+def pidfd_send_signal(pidfd: int, signal: int) -> None:
+    _checked(_libc.syscall(_SYS_PIDFD_SEND_SIGNAL, pidfd, signal, 0, 0, 0, 0), "pidfd_send_signal")
+
+
+def close_range(first: int, last: int) -> None:
+    _checked(_libc.syscall(_SYS_CLOSE_RANGE, first, last, 0, 0, 0, 0), "close_range")
+
+
+def memfd_create(name: str) -> int:
+    return _syscall("memfd_create", _SYS_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)
 
 
 def unshare(flags: int) -> None:

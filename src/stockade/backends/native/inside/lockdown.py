@@ -123,7 +123,7 @@ def keep_only_descriptors(fds: list[int]) -> None:
         os.dup2(fd, above + offset)
     for offset in range(len(fds)):
         os.dup2(above + offset, offset)
-    os.closerange(len(fds), _MAX_FD)
+    linux.close_range(len(fds), _MAX_FD)
 
 
 def apply_rlimits(rlimits: list[tuple[int, int, int]]) -> None:

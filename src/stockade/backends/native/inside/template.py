@@ -117,7 +117,7 @@ def be_jail(
         if python:
             linux.set_default_thread_stack(plan.stack_bytes)
             python.get_ready(plan.rehearse)
-        handles = [init_pidfd, os.pidfd_open(os.getpid()), listener, os.open(".", os.O_RDONLY)]
+        handles = [init_pidfd, linux.pidfd_open(os.getpid()), listener, os.open(".", os.O_RDONLY)]
         if not python:  # which announces its exit ahead of any teardown
             handles.append(os.open("/proc/self/ns/mnt", os.O_RDONLY))
         hand_over(control_fd, handles)
