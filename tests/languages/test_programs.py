@@ -65,7 +65,8 @@ def test_the_humaneval_solutions_pass(interfaces, interface, language):
         results = list(pool.map(lambda case: interfaces[interface](**request_of(case)), cases))
     for case, result in zip(cases, results, strict=True):
         check(case, result)
-    assert {result["warm"] for result in results} == {language in ("python", "javascript")}
+    is_warm = language in ("python", "javascript") and interface != "cli"  # a one-off run has nothing to start ahead of
+    assert {result["warm"] for result in results} == {is_warm}
 
 
 @pytest.mark.parametrize("policy", ["default", "strict"])
