@@ -76,3 +76,8 @@ def test_the_supervisor_is_a_fork_that_keeps_nothing_of_the_command_and_ends_wit
         command.kill()
         wait_until(lambda: not footprint.living(processes))
     assert footprint.cgroups_of(supervisor.pid) == []
+
+
+def test_a_closed_stdout_is_named():
+    done = subprocess.run(["sh", "-c", 'exec "$@" >&-', "sh", *STOCKADE, "run", "-"], input=b"1", capture_output=True)
+    assert (done.returncode, b"standard output is closed" in done.stderr) == (125, True)

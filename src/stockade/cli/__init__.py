@@ -55,6 +55,9 @@ def _run_command(name: str, words: list[str]) -> int:
     options = parser.parse_args(words[:split])
     if split < len(words):
         options.args = [*options.args, *words[split + 1 :]]
+    if not sys.stdout:
+        print("stockade: standard output is closed. To discard it, send it to /dev/null", file=sys.stderr)
+        return FAILED
     try:
         code: int = command.main(options)
         sys.stdout.flush()
