@@ -26,6 +26,15 @@ def module(body, rest=""):
       (func $start (export "_start") (local $n i32) {body}))"""
 
 
+def component(signature, function):
+    return f"""(component
+      (core module $m (func (export "run") {function}))
+      (core instance $i (instantiate $m))
+      (func $run {signature} (canon lift (core func $i "run")))
+      (instance $cli (export "run" (func $run)))
+      (export "wasi:cli/run@0.2.3" (instance $cli)))"""
+
+
 def write_to(fd):
     return f"(drop (call $write (i32.const {fd}) (i32.const 0) (i32.const 1) (i32.const 12)))"
 
@@ -85,13 +94,7 @@ def test_a_trap_is_a_runtime_error_that_names_its_cause(anywhere, body, cause):
 
 @pytest.mark.parametrize("error", [0, 1])
 def test_a_component_runs(jailed, error):
-    code = f"""(component
-      (core module $m (func (export "run") (result i32) (i32.const {error})))
-      (core instance $i (instantiate $m))
-      (func $run (result (result)) (canon lift (core func $i "run")))
-      (instance $cli (export "run" (func $run)))
-      (export "wasi:cli/run@0.2.3" (instance $cli)))"""
-    result = jailed.run(code, "wasm")
+    result = jailed.run(component("(result (result))", f"(result i32) (i32.const {error})"), "wasm")
     assert (result.exit_code, result.stderr) == (error, "")
 
 
@@ -104,6 +107,9 @@ def test_a_component_runs(jailed, error):
         (b"\xff\xfa", "utf-8"),
         ("(module)", "_start"),
         ("(component)", "wasi:cli/run"),
+        (component("", ""), "func() -> result"),
+        (component("(result u32)", "(result i32) (i32.const 0)"), "func() -> result"),
+        (component('(param "a" u32) (result (result))', "(param i32) (result i32) (i32.const 0)"), "func() -> result"),
         ('(module (import "env" "system" (func)) (func (export "_start")))', "env::system"),
     ],
 )

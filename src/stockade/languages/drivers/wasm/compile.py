@@ -29,9 +29,19 @@ def compile_module(binary: bytes) -> bytearray:
 
 def compile_component(binary: bytes) -> bytearray:
     command = component.Component(ENGINE, binary)
-    if not entry_of(command):
-        sys.exit("error: a WASI component must export `wasi:cli/run`.")
+    exports = command.type.exports(ENGINE)
+    interfaces = [export.ty for name, export in exports.items() if name.startswith("wasi:cli/run@0.2.")]
+    if not (entry_of(command) and all(map(has_run, interfaces))):
+        sys.exit("error: a WASI component must export `wasi:cli/run`, with `run: func() -> result`.")
     return command.serialize()
+
+
+def has_run(interface: object) -> bool:
+    export = interface.exports(ENGINE).get("run") if isinstance(interface, component.ComponentInstanceType) else None
+    run = export.ty if export else None
+    if not isinstance(run, component.FuncType) or run.params:
+        return False
+    return isinstance(result := run.result, component.ResultType) and result.ok is None and result.err is None
 
 
 def main(path: str) -> None:
