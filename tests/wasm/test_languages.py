@@ -28,6 +28,10 @@ print(tree.fromstring('<a b="c"/>').attrib, pickle.loads(pickle.dumps({1: fracti
     "endless recursion": "def f(): f()\ntry: f()\nexcept RecursionError: print('caught')",
     "exit message": "raise SystemExit('no')",
     "hard exit": "import os\nos._exit(7)",
+    "exit message with no stderr": "import sys\nsys.stderr = None\nsys.exit('no')",
+    "stdout deleted": "import sys\nprint(45)\ndel sys.stdout",
+    "hook that fails": "import sys\nsys.excepthook = lambda *_: [][0]\nraise ValueError('first')",
+    "hook that exits": "import sys\nsys.excepthook = lambda *_: sys.exit(3)\nraise ValueError",
     "syntax": "def",
     "temporary file": "import tempfile\nwith tempfile.TemporaryFile() as f: print(f.write(b'abc'))",
     "unittest": "import unittest\nclass T(unittest.TestCase):\n def test(self): self.fail()\nunittest.main()",
@@ -72,6 +76,12 @@ def test_a_traceback_shows_the_program_and_nothing_of_ours(jailed):
     stderr = jailed.run("def f():\n    raise ValueError('x')\nf()").stderr
     assert stderr.startswith('Traceback (most recent call last):\n  File "/workspace/main.py", line 3')
     assert "raise ValueError('x')" in stderr and "guest" not in stderr
+
+
+@pytest.mark.parametrize("ending", ["sys.exit('no')", "1 / 0"])
+def test_a_closed_stderr_is_no_trap(jailed, ending):
+    result = jailed.run(f"import sys\nprint(45)\nsys.stderr.close()\n{ending}")
+    assert (result.exit_code, result.stdout) == (1, "45\n")
 
 
 def test_a_file_of_the_program_shadows_the_library(jailed):

@@ -97,22 +97,48 @@ def _run_script(path: str) -> int:
         with open(path, "rb") as file:
             exec(compile(file.read(), path, "exec", dont_inherit=True), vars(main))
     except SystemExit as leaving:
-        if leaving.code is None or isinstance(leaving.code, int):
-            return (leaving.code or 0) & 0xFF
-        print(leaving.code, file=sys.stderr)
-        return 1
+        return _exit_code(leaving)
     except BaseException as error:
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
-        sys.excepthook(type(error), error, error.__traceback__)
-        return 1
-    return 0
+        uncaught = _without_our_frame(error)
+    else:
+        return 0
+    try:
+        sys.excepthook(type(uncaught), uncaught, uncaught.__traceback__)
+    except SystemExit as leaving:
+        return _exit_code(leaving)
+    except BaseException as error:
+        for title, each in (
+            ("Error in sys.excepthook:", _without_our_frame(error)),
+            ("\nOriginal exception was:", uncaught),
+        ):
+            _say(title)
+            sys.__excepthook__(type(each), each, each.__traceback__)
+    return 1
+
+
+def _without_our_frame(error: BaseException) -> BaseException:
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+
+
+def _exit_code(leaving: SystemExit) -> int:
+    if leaving.code is None or isinstance(leaving.code, int):
+        return (leaving.code or 0) & 0xFF
+    _say(leaving.code)
+    return 1
+
+
+def _say(message: object) -> None:
+    """The program may have closed or removed the stream, and an exception that leaves `run` is a trap."""
+    with contextlib.suppress(Exception):
+        print(message, file=getattr(sys, "stderr", None) or sys.__stderr__)
 
 
 def _flush_open_files() -> None:
     """The interpreter is never shut down, which is what would do this. The build's own objects are frozen."""
-    for stream in (sys.stdout, sys.stderr, *(found for found in gc.get_objects() if type(found) in _BUFFERED)):
+    standard = [getattr(sys, name, None) for name in ("stdout", "stderr")]
+    for stream in (*standard, *(found for found in gc.get_objects() if type(found) in _BUFFERED)):
         with contextlib.suppress(Exception):
-            stream.flush()
+            stream.flush()  # type: ignore[union-attr]
 
 
 _BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
