@@ -105,6 +105,15 @@ def test_without_a_jail_no_native_compiler_sees_a_request(unjailed):
         unjailed.run("int main() {}", "c")
 
 
+def test_eval_says_why_it_could_grade_nothing(jailed, tmp_path):
+    problem = {"task_id": "a", "prompt": "", "entry_point": "f", "test": "def check(f): assert f() == 45"}
+    (tmp_path / "problems").write_text(json.dumps(problem))
+    (tmp_path / "samples").write_text(json.dumps({"task_id": "a", "solution": "def f(): return 45"}))
+    command = [*STOCKADE, "eval", tmp_path / "samples", "--problems", tmp_path / "problems"]
+    done = subprocess.run(command, env=os.environ | {"STOCKADE_BACKEND": "wasm"}, capture_output=True, text=True)
+    assert done.returncode == 125 and "Try same_process" in done.stderr
+
+
 def test_only_languages_that_run_on_webassembly_are_offered(jailed):
     assert {(info.name, info.available) for info in jailed.languages()} == {
         ("c", True),

@@ -80,5 +80,6 @@ def _show(evaluation: Evaluation, asked_ks: list[int]) -> None:
         notes.append(f"{evaluation.unattempted} problems have no sample, and are left out of pass@k")
     if evaluation.ungraded:
         notes.append(f"{evaluation.ungraded} samples could not be graded, and are left out. Resume to try them again")
+        notes.append(f"the first of them: {evaluation.first_fault!r}")
     for note in notes:
         print(f"stockade: {note}", file=sys.stderr)

@@ -24,6 +24,7 @@ class Evaluation(Struct, kw_only=True):
     pass_at_k: dict[int, float] = {}
     resumed: int = 0
     unattempted: int = 0  # problems with no sample
+    first_fault: str | None = None  # why the first sample that could not be graded was not
 
     @property
     def samples(self) -> int:
@@ -45,6 +46,8 @@ class Evaluation(Struct, kw_only=True):
             score.passed += status is Grade.ACCEPTED
             score.first_failure = score.first_failure or reason
             self.cpu_times[cpu_time_ms.bit_length()] += 1
+        else:
+            self.first_fault = self.first_fault or reason
 
     def estimate(self, ks: Iterable[int]) -> dict[int, float]:
         """For each k that every task has enough samples for."""
