@@ -32,9 +32,17 @@ def test_it_is_read_only(rooted_box):
 
 
 def test_a_language_that_it_lacks_is_refused(rooted_box):
-    with pytest.raises(InvalidRequest, match="not in ROOTFS_DIR"):
+    with pytest.raises(InvalidRequest, match=r"not in ROOTFS_DIR .* stockade image build"):
         rooted_box.run("print(1)")
+    with pytest.raises(InvalidRequest, match=r"WebAssembly needs .* Unset it"):
+        rooted_box.run("(module)", "wasm")
     assert [info.name for info in rooted_box.languages() if info.available] == ["bash"]
+
+
+def test_the_folder_of_a_whole_build_is_pointed_to_its_root(tmp_path):
+    (tmp_path / "rootfs").mkdir()
+    with Sandbox(rootfs_dir=tmp_path) as box, pytest.raises(InvalidRequest, match=f"Name {tmp_path}/rootfs"):
+        box.run("print(1)")
 
 
 def test_a_folder_that_is_not_there_is_named(tmp_path):

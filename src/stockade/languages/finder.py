@@ -49,8 +49,9 @@ def find_tool(name: str, manifest: Manifest, settings: Settings, image: Image | 
             f"{manifest.name} cannot run: {name} is not in the image {image.name}. Use one that has it: "
             "stockade image build full --load (setting: image)"
         )
-    where = f"in ROOTFS_DIR {settings.rootfs_dir}" if settings.rootfs_dir else "on this host"
-    raise InvalidRequest(f"{manifest.name} cannot run: {name} is not {where}. Install it: {tool.install}")
+    if settings.rootfs_dir:
+        raise InvalidRequest(f"{manifest.name} cannot run: {_not_in_root(name, manifest, settings.rootfs_dir)}")
+    raise InvalidRequest(f"{manifest.name} cannot run: {name} is not on this host. Install it: {tool.install}")
 
 
 def find_modules(manifest: Manifest) -> list[str]:
@@ -87,6 +88,14 @@ def _on_host(pattern: str) -> str | None:
         if os.path.isfile(path) and os.access(path, os.X_OK) and not _STAND_IN.search(path):
             return path
     return None
+
+
+def _not_in_root(name: str, manifest: Manifest, rootfs: str) -> str:
+    if manifest.wasm:
+        return f"WebAssembly needs this host's tools, which ROOTFS_DIR {rootfs} takes the place of. Unset it"
+    is_build = os.path.isdir(f"{rootfs}/rootfs")
+    remedy = f"Name {rootfs}/rootfs" if is_build else "Use a root that has it: stockade image build full"
+    return f"{name} is not in ROOTFS_DIR {rootfs}. {remedy}"
 
 
 def _patterns(name: str, manifest: Manifest, settings: Settings) -> list[str]:
