@@ -3,10 +3,15 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
+
+from tests.waiting import wait_until
 
 RUNSC_FLAGS = ["--network=none", "--platform=ptrace", "--oci-seccomp"]
 _RUNTIMES = {
@@ -54,6 +59,18 @@ def running_daemon(parent="/var/tmp"):
             time.sleep(0.1)
         stack.callback(_remove_containers)
         yield
+
+
+@contextlib.contextmanager
+def stalled_daemon():
+    """The one that `running_daemon` has started keeps its connections and answers nothing."""
+    pid = int(Path(os.environ["DOCKER_HOST"].removeprefix("unix://")).with_name("pid").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def _in_leaf(cgroup):

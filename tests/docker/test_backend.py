@@ -16,7 +16,7 @@ from stockade.backends.docker.daemon import Daemon, connected, examine
 from stockade.backends.docker.sweep import sweep
 from stockade.backends.protocol import JailSpec, Toolchain
 from stockade.settings import load_settings
-from tests.docker.daemon import docker
+from tests.docker.daemon import docker, stalled_daemon
 from tests.docker.test_container import PATIENT, running
 from tests.waiting import wait_until
 
@@ -82,6 +82,24 @@ def test_a_container_that_is_killed_from_outside_is_our_failure(box):
         docker("kill", *running() - before, check=False)
         list(events)
     assert stream.result().status == "INTERNAL_ERROR"
+
+
+def test_a_daemon_that_falls_silent_is_our_failure(monkeypatch):
+    monkeypatch.setattr("stockade.backends.docker.jail._KILL_PATIENCE_S", 0.2)
+
+    async def ending():
+        async with connected() as client:
+            backend = DockerBackend(await examine(client, load_settings()), {}, 0)
+        try:
+            jail = await backend.jail(SPEC)
+            with stalled_daemon():
+                jail.start(["/bin/true"], {}, lambda stream, data: None)
+                jail.kill()
+                return await asyncio.wait_for(jail.ended, 30)
+        finally:
+            await backend.close()
+
+    assert asyncio.run(ending()).failure == "the Docker daemon has stopped answering"
 
 
 def test_a_pruned_layer_is_made_again(box):

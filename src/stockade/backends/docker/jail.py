@@ -52,6 +52,7 @@ class DockerJail:
         self._started = self._killed = self._lost = False
         self._closing = asyncio.Event()
         self._audit: asyncio.Task[None] | None = None
+        self._inquiry: asyncio.Task[None] | None = None
         self._channel = Channel(self._send) if plan["channel"] else None
         self.channel = self._channel.fd if self._channel else None
         self.stdin = RemoteInput(frames.STDIN, self._send)
@@ -133,7 +134,16 @@ class DockerJail:
             self._channel = None
 
     def _remove_unless_ended(self) -> None:
-        if not self.ended.done():
+        if not (self.ended.done() or self._lost):
+            self._inquiry = self._loop.create_task(self._give_up())
+
+    async def _give_up(self) -> None:
+        """A program can starve the agent, but not the daemon. If that is silent too, the run may have ended unheard."""
+        try:
+            await asyncio.wait_for(self._container.docker.version(), _KILL_PATIENCE_S)
+        except FAULTS:
+            self._end(signal=SIGKILL, failure="the Docker daemon has stopped answering")
+        finally:
             self._closing.set()
 
     def _send(self, kind: int, body: bytes | memoryview = b"") -> None:
@@ -156,7 +166,7 @@ class DockerJail:
             await self._closing.wait()
         finally:
             self._lost = True
-            tasks = [task for task in (talking, self._audit) if task]
+            tasks = [task for task in (talking, self._audit, self._inquiry) if task]
             for task in tasks:
                 task.cancel()
             outcome, *_ = await asyncio.gather(*tasks, return_exceptions=True)
