@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,22 +85,27 @@ def test_a_container_that_is_killed_from_outside_is_our_failure(box):
     assert stream.result().status == "INTERNAL_ERROR"
 
 
-def test_a_daemon_that_falls_silent_is_our_failure(monkeypatch):
-    monkeypatch.setattr("stockade.backends.docker.jail._KILL_PATIENCE_S", 0.2)
+@pytest.mark.parametrize(("then", "status"), [("pass", "SUCCESS"), ("time.sleep(50)", "TIMEOUT")])
+def test_a_pause_of_the_daemon_is_not_charged_to_the_program(box, then, status):
+    code = f"import time\nprint(flush=True)\ninput()\n{then}"
+    with box.stream(code, limits=stockade.Limits(wall_time_ms=3000)) as stream:
+        events = iter(stream)
+        next(events)
+        with stalled_daemon():
+            stream.write("\n")
+            time.sleep(4)
+        list(events)
+    assert stream.result().status == status
 
-    async def ending():
-        async with connected() as client:
-            backend = DockerBackend(await examine(client, load_settings()), {}, 0)
-        try:
-            jail = await backend.jail(SPEC)
-            with stalled_daemon():
-                jail.start(["/bin/true"], {}, lambda stream, data: None)
-                jail.kill()
-                return await asyncio.wait_for(jail.ended, 30)
-        finally:
-            await backend.close()
 
-    assert asyncio.run(ending()).failure == "the Docker daemon has stopped answering"
+def test_a_daemon_that_stays_silent_is_our_failure(box):
+    with box.stream("print(flush=True)\ninput()") as stream:
+        events = iter(stream)
+        next(events)
+        with stalled_daemon():
+            list(events)
+    assert stream.result().status == "INTERNAL_ERROR"
+    assert "the Docker daemon has stopped answering" in stream.result().reason
 
 
 def test_a_pruned_layer_is_made_again(box):

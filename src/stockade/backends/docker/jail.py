@@ -15,6 +15,7 @@ from stockade.backends.docker import workspace
 from stockade.backends.docker.daemon import FAULTS
 from stockade.backends.docker.gauge import Gauge
 from stockade.backends.docker.inside import frames
+from stockade.backends.docker.pulse import Pulse
 from stockade.backends.docker.questions import Answer, Questions
 from stockade.backends.docker.streams import Channel, RemoteInput
 from stockade.backends.globs import Globs
@@ -52,7 +53,7 @@ class DockerJail:
         self._started = self._killed = self._lost = False
         self._closing = asyncio.Event()
         self._audit: asyncio.Task[None] | None = None
-        self._inquiry: asyncio.Task[None] | None = None
+        self._pulse = Pulse(container, self._give_up)
         self._channel = Channel(self._send) if plan["channel"] else None
         self.channel = self._channel.fd if self._channel else None
         self.stdin = RemoteInput(frames.STDIN, self._send)
@@ -100,8 +101,9 @@ class DockerJail:
         return self._gauge.usage
 
     def runnable_threads(self, enough: int) -> int:
-        """While its files are on their way, the program is taken to be waiting for the host, and is not charged."""
-        return min(enough, self._gauge.runnable_threads) if self._started else enough
+        """While its files are on their way or the daemon stalls, it counts as waiting for the host, which is free."""
+        waits = self._pulse.is_stalled() or not self._started
+        return enough if waits else min(enough, self._gauge.runnable_threads)
 
     def freeze(self, frozen: bool) -> None:
         self._send(frames.FREEZE, b"1" if frozen else b"")
@@ -122,6 +124,8 @@ class DockerJail:
     def renew_lease(self) -> None:
         if self.ready.done():
             self._send(frames.PING)
+        if self._questions.is_open:  # which no watchdog times
+            self._pulse.is_stalled()
 
     def close(self) -> None:
         self._on_output = lambda stream, data: None
@@ -134,17 +138,13 @@ class DockerJail:
             self._channel = None
 
     def _remove_unless_ended(self) -> None:
-        if not (self.ended.done() or self._lost):
-            self._inquiry = self._loop.create_task(self._give_up())
-
-    async def _give_up(self) -> None:
-        """A program can starve the agent, but not the daemon. If that is silent too, the run may have ended unheard."""
-        try:
-            await asyncio.wait_for(self._container.docker.version(), _KILL_PATIENCE_S)
-        except FAULTS:
-            self._end(signal=SIGKILL, failure="the Docker daemon has stopped answering")
-        finally:
+        if not self.ended.done():
             self._closing.set()
+
+    def _give_up(self) -> None:
+        self._end(signal=SIGKILL, failure="the Docker daemon has stopped answering")
+        self._questions.close()
+        self._closing.set()
 
     def _send(self, kind: int, body: bytes | memoryview = b"") -> None:
         if not self._lost:
@@ -166,7 +166,8 @@ class DockerJail:
             await self._closing.wait()
         finally:
             self._lost = True
-            tasks = [task for task in (talking, self._audit, self._inquiry) if task]
+            self._pulse.close()
+            tasks = [task for task in (talking, self._audit) if task]
             for task in tasks:
                 task.cancel()
             outcome, *_ = await asyncio.gather(*tasks, return_exceptions=True)
@@ -215,6 +216,7 @@ class DockerJail:
 
     async def _read(self, link: Stream) -> None:
         while message := await link.read_out():
+            self._pulse.beat()
             if message.stream == STDERR:
                 self._said = (self._said + message.data)[-400:]
             else:

@@ -18,6 +18,10 @@ class Questions:
         self._turn = asyncio.Lock()
         self._closed = False
 
+    @property
+    def is_open(self) -> bool:
+        return self._turn.locked()
+
     async def ask(
         self, exchange: Callable[Concatenate["Questions", P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
