@@ -52,6 +52,12 @@ def test_a_wrong_value_names_its_variable(monkeypatch, name, value):
         load_settings()
 
 
+def test_a_wrong_choice_lists_the_right_ones(monkeypatch):
+    monkeypatch.setenv("STOCKADE_BACKEND", "gvisor")
+    with pytest.raises(InvalidSettings, match="it takes native, docker, wasm"):
+        load_settings()
+
+
 @pytest.mark.parametrize(("text", "value"), [("false", False), ("0", False), ("FALSE", False), ("1", True), ("", True)])
 def test_a_switch_in_the_environment(monkeypatch, text, value):
     monkeypatch.setenv("STOCKADE_WARM", text)

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -185,7 +185,11 @@ def parse(values: Mapping[str, Any], kind: type[T], origin: str) -> T:
         for key in _unknown_keys(values, kind):
             nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
             raise InvalidSettings(f"{origin}: unknown key {key!r}; the nearest known one is {nearest!r}") from None
-        raise InvalidSettings(f"{origin}: {str(error).replace('`$.', '`')}") from None
+        message = str(error).replace("`$.", "`")
+        for path, hint in _fields(kind):
+            if get_origin(hint) is Literal and message.endswith(f"`{'.'.join(path)}`"):
+                message += f"; it takes {', '.join(get_args(hint))}"
+        raise InvalidSettings(f"{origin}: {message}") from None
 
 
 def _refuse_local_programs(settings: Settings) -> None:

@@ -124,7 +124,7 @@ async def _find_image(docker: Docker, named: str | None) -> tuple[str, dict[str,
     if named and "@sha256:" in named:
         return named, await _pull(docker, named)
     raise HostError(
-        f"Docker has no image {named or ' or '.join(_OUR_IMAGES)}. Pull it, or build one: "
+        f"Docker has no image {named or ' or '.join(_OUR_IMAGES)}. Pull it, `docker load` its archive, or build one: "
         "stockade image build standard --load (setting: image)"
     )
 
