@@ -67,10 +67,11 @@ def sustained(way: Way, work: Callable[[], Work], seconds: float, callers: int) 
 
 def busy_memory_bytes(way: Way, work: Callable[[], Work], seconds: float, callers: int) -> int:
     """The highest PSS of the way's own processes and of all new ones. Looking is slow, so this burst is not timed."""
-    old, sizes = set(psutil.pids()), [0]
+    old, own, sizes = set(psutil.pids()), psutil.Process().cmdline(), [0]
 
     def look() -> None:
-        new = [process for process in psutil.process_iter() if process.pid not in old]
+        # Until its exec, a child of ours shows all of our own memory.
+        new = [each for each in psutil.process_iter(["cmdline"]) if each.pid not in old and each.info["cmdline"] != own]
         sizes.append(pss_bytes({*new, *itertools.chain.from_iterable(map(family, way.owners()))}))
 
     burst(way, work, seconds, callers, look)

@@ -20,7 +20,7 @@ from tests.docker.daemon import docker
 
 Ways = dict[str, Way]
 
-_THOROUGH = Effort(rounds=200, latency_s=2.5, bursts=3, burst_s=0.8, callers=4 * CORES)
+_THOROUGH = Effort(rounds=200, latency_s=4, bursts=3, burst_s=0.8, callers=4 * CORES)
 _USUAL = Effort()
 _SLOW = Effort(callers=CORES)
 _WHOLE_HOST = Effort(rounds=2, callers=1)
@@ -110,6 +110,8 @@ def _everyone(peers: Peers, rig: Rig) -> Ways:
 
 
 def _headline(language: str, peers: Peers, rig: Rig) -> Ways:
+    if language == "javascript":  # or the start of its next Node would slow the rival that comes next
+        rig = rig.enter_context(Rig(rest_s=0.06))
     ways = _everyone(peers, rig) | {LIBRARY: rig.library(by_map=True)}
     if language == "python":
         ways[SANDLOCK] = peers.sandlock(rig)

@@ -132,7 +132,8 @@ class Peers(contextlib.ExitStack):
 
 
 def docker_daemon() -> list[psutil.Process]:
-    return [child for child in psutil.Process().children() if child.name() == "dockerd"]
+    named = psutil.process_iter(["name", "ppid"])  # which passes over those that end meanwhile
+    return [each for each in named if each.info == {"name": "dockerd", "ppid": os.getpid()}]
 
 
 def _command(work: Work, python: str) -> list[str]:

@@ -1,4 +1,5 @@
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 
@@ -32,6 +33,19 @@ def test_a_long_line_is_cut_only_once_a_wait_has_run_out_and_only_for_its_own_te
             waiting(shedder, 1)
         waiting(shedder, 100, "b").close()
     waiting(shedder, 100).close()
+
+
+@pytest.mark.parametrize(("ahead", "served", "is_cut"), [(100, 10, True), (50, 10, False), (100, ROOM - 1, False)])
+def test_a_line_that_would_take_twice_the_wait_is_cut_before_any_wait_runs_out(monkeypatch, ahead, served, is_cut):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("stockade.service.shedding.time", clock)
+    shedder = Shedder(wait_s=3)
+    with waiting(shedder, ahead):
+        clock.now = 60  # a slow start says nothing of the pace
+        waiting(shedder, served).close()
+        clock.now = 61
+        with pytest.raises(Busy, match="ahead") if is_cut else contextlib.nullcontext():
+            waiting(shedder, 1).close()
 
 
 def test_a_quotas_refusal_does_not_cut_the_line(shedder):
