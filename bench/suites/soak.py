@@ -25,7 +25,7 @@ _PERCENT = {LIBRARY: 80, HTTP: 20}
 _MOST_SHOWN = 20
 _FORKS = "import os, time\nfor _ in range(8):\n    if not os.fork(): time.sleep(60); os._exit(0)"
 _SPINS = '(module (memory (export "memory") 1) (func (export "_start") (loop $again (br $again))))'
-# The weights keep it to about ten minutes on two cores.
+# The weights keep it to a quarter of an hour on two cores.
 _CHEAP = 120, Case(Request("import sys\nsys.stdout.write(sys.stdin.read())"))
 _WEIGHTS = {"c": 25, "cpp": 10, "rust": 10, "go": 3, "java": 0.1, "r": 0.02}
 _MORE_AT_A_LIMIT = [
