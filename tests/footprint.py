@@ -56,7 +56,7 @@ def templates(supervisor):
 
 
 def programs(process, name):
-    """The jailed processes below this one that have given themselves this name."""
+    """The processes below this one that have this name, parents first."""
     return [found for found, its in _each(living(family(process)), psutil.Process.name).items() if its == name]
 
 

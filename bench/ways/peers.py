@@ -25,6 +25,7 @@ from bench.work import Call, Way, Work
 from stockade.languages.finder import find_tool
 from stockade.settings import load_settings
 from tests.docker.daemon import docker, running_daemon
+from tests.footprint import programs
 
 _C_FLAGS = "-O2 -pipe -static -fstack-protector-strong -D_FORTIFY_SOURCE=2 -pthread -o main"
 _BUILDS = {
@@ -132,8 +133,7 @@ class Peers(contextlib.ExitStack):
 
 
 def docker_daemon() -> list[psutil.Process]:
-    named = psutil.process_iter(["name", "ppid"])  # which passes over those that end meanwhile
-    return [each for each in named if each.info == {"name": "dockerd", "ppid": os.getpid()}]
+    return programs(psutil.Process(), "dockerd")[:1]  # a child of it has that name too, until its exec
 
 
 def _command(work: Work, python: str) -> list[str]:
